@@ -1,0 +1,77 @@
+cmake_minimum_required(VERSION 3.22)
+project(remand VERSION 0.1.0 LANGUAGES CXX)
+
+option(REMAND_TESTS "Build the unit tests and the probe of the end-to-end tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+# Designated initialisers leave members at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Werror -Wshadow -Wno-missing-field-initializers
+                    -fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections)
+add_compile_definitions(_GLIBCXX_ASSERTIONS REMAND_VERSION="${PROJECT_VERSION}")
+add_link_options(-Wl,--gc-sections,--as-needed,-z,relro,-z,now)
+include_directories(runtime tools)
+
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(CLI11 2.1 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libgit2 REQUIRED IMPORTED_TARGET libgit2)
+# Each shared library adds to every start, so the launcher has the C library alone.
+find_library(STATIC_CRYPTO libcrypto.a REQUIRED)
+find_library(STATIC_SECCOMP libseccomp.a REQUIRED)
+find_library(STATIC_CAP libcap.a REQUIRED)
+
+# One library for each folder. A folder includes only those that it names.
+function(remand_library folder)
+  cmake_path(GET folder FILENAME name)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  add_library(remand_${name} STATIC ${sources})
+  target_link_libraries(remand_${name} PUBLIC ${ARGN})
+endfunction()
+
+function(remand_program name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+include(cmake/embed.cmake)
+
+remand_library(runtime/base nlohmann_json::nlohmann_json ${STATIC_CRYPTO})
+target_sources(remand_base PRIVATE ${EMBEDDED_SOURCE})
+remand_library(runtime/git remand_base)
+remand_library(runtime/audit remand_base)
+remand_library(runtime/manifest remand_base)
+remand_library(runtime/syscalls remand_base ${STATIC_SECCOMP})
+remand_library(runtime/plan remand_manifest)
+remand_library(runtime/host remand_plan remand_git ${STATIC_CAP})
+remand_library(runtime/jail remand_plan remand_syscalls ${STATIC_CAP})
+remand_library(runtime/changes remand_plan remand_git)
+remand_library(runtime/review remand_changes PkgConfig::libgit2 ZLIB::ZLIB)
+remand_library(runtime/sandbox remand_audit remand_host remand_jail remand_review Threads::Threads)
+remand_library(tools/cli remand_sandbox CLI11::CLI11)
+
+remand_program(compile_profiles tools/compile_profiles remand_syscalls)
+set_target_properties(compile_profiles PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+set(profiles_source ${PROJECT_BINARY_DIR}/generated/profiles.cpp)
+add_custom_command(OUTPUT ${profiles_source} COMMAND compile_profiles ${profiles_source} DEPENDS compile_profiles)
+target_sources(remand_sandbox PRIVATE ${profiles_source})
+
+remand_program(remand tools/remand remand_cli -static-libstdc++ -static-libgcc)
+remand_program(remand-review tools/remand_review remand_cli -static-libstdc++ -static-libgcc)
+
+if(REMAND_TESTS)
+  add_subdirectory(tests)
+endif()

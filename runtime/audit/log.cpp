@@ -1,0 +1,87 @@
+#include "audit/log.hpp"
+
+#include <unistd.h>
+
+#include "base/digest.hpp"
+#include "base/error.hpp"
+#include "base/lines.hpp"
+#include "base/units.hpp"
+
+namespace remand {
+namespace {
+
+std::string head_of_empty_log() { return to_hex(Digest{}); }
+
+LineReader lines_of(const Dir& folder) { return {folder.open_file(audit_file_name, O_RDONLY), "the audit log"}; }
+
+}  // namespace
+
+AuditLog::AuditLog(const Dir& folder, std::string sandbox_id)
+    : file_(folder.open_file(audit_file_name, O_WRONLY | O_CREAT | O_APPEND, 0600)),
+      sandbox_id_(std::move(sandbox_id)),
+      head_(head_of_empty_log()) {
+  const off_t size = ::lseek(file_.number(), 0, SEEK_END);
+  if (size == 0) return;
+  LineReader lines = lines_of(folder);
+  std::string last;
+  for (; const auto line = lines.next(); ++next_sequence_) last = *line;
+  if (next_sequence_ != 0) head_ = sha256_hex(last);
+  // A writer that was killed can leave half a line. What that line announced never happened.
+  const auto torn = static_cast<off_t>(lines.remainder().size());
+  if (torn != 0 && ::ftruncate(file_.number(), size - torn) != 0) fail_errno("cannot continue the audit log");
+}
+
+void AuditLog::record(std::string_view type, const Json& fields) {
+  queue(type, fields);
+  flush();
+}
+
+void AuditLog::queue(std::string_view type, const Json& fields) {
+  Json record = Json::object({{"seq", next_sequence_++},
+                              {"time", format_time(wall_clock_ns())},
+                              {"type", type},
+                              {"id", sandbox_id_},
+                              {"prev", head_}});
+  const std::string line = record.merge(fields).dump();
+  head_ = sha256_hex(line);
+  append(queued_, line, '\n');
+  if (queued_.size() > 256 * kibibyte) flush();
+}
+
+void AuditLog::flush() {
+  if (try_write_all(file_, std::exchange(queued_, {}))) return;
+  // Anything written after a torn line would not chain.
+  file_.close();
+  fail_errno("cannot write the audit log");
+}
+
+void read_audit_log(const Dir& folder, const std::function<void(std::string_view, const Json&)>& visit) {
+  LineReader lines = lines_of(folder);
+  for (std::size_t number = 1; const auto line = lines.next(); ++number) {
+    visit(*line, Json::parse(*line, cat("audit log line ", number), code::damaged));
+  }
+}
+
+ChainCheck check_audit_chain(const Dir& folder) {
+  ChainCheck check{.head = head_of_empty_log()};
+  try {
+    read_audit_log(folder, [&](std::string_view line, const Json& record) {
+      if (!record["seq"].is(Json::Kind::integer) ||
+          record["seq"].integer() != static_cast<std::int64_t>(check.records)) {
+        fail(code::damaged, "record ", check.records, " is missing or out of place");
+      }
+      if (record["prev"].text() != check.head) {
+        fail(code::damaged, "record ", check.records,
+             " does not follow from the record before it: one of the two was edited");
+      }
+      check.head = sha256_hex(line);
+      check.reached_stop = check.reached_stop || record["type"].text() == "stop";
+      ++check.records;
+    });
+  } catch (const Error& error) {
+    check.fault = error.what();
+  }
+  return check;
+}
+
+}  // namespace remand

@@ -1,0 +1,34 @@
+// Sizes, durations and clocks.
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace remand {
+
+inline constexpr std::uint64_t kibibyte = 1024;
+inline constexpr std::uint64_t mebibyte = 1024 * kibibyte;
+inline constexpr std::uint64_t gibibyte = 1024 * mebibyte;
+
+// "512MiB", "1.5GB" or a bare number of bytes. "1G" is refused: tools disagree on what it means.
+std::optional<std::uint64_t> parse_size(std::string_view text);
+// "250ms", "30s", "1h30m", "2d", to milliseconds. A bare number is refused.
+std::optional<std::uint64_t> parse_duration(std::string_view text);
+
+// Both read back exactly.
+std::string format_size(std::uint64_t bytes);
+std::string format_duration(std::uint64_t milliseconds);
+// Rounded for people: "1.5 GiB".
+std::string describe_size(std::uint64_t bytes);
+
+std::int64_t to_nanoseconds(const timespec& time);
+std::int64_t wall_clock_ns();
+// Never goes back, and stands still while the machine sleeps.
+std::uint64_t elapsed_ms();
+// RFC 3339 in UTC, with microseconds.
+std::string format_time(std::int64_t nanoseconds);
+
+}  // namespace remand

@@ -1,0 +1,199 @@
+#include "git/config.hpp"
+
+#include <cctype>
+
+#include "base/text.hpp"
+
+namespace remand::git {
+namespace {
+
+bool is_name_character(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '-'; }
+
+bool is_blank(char letter) { return letter == ' ' || letter == '\t' || letter == '\r'; }
+
+class Parser {
+ public:
+  explicit Parser(std::string_view text) : rest_(text) {
+    if (rest_.starts_with("\xef\xbb\xbf")) rest_.remove_prefix(3);
+  }
+
+  ParsedConfig parse() {
+    ParsedConfig parsed;
+    while (!rest_.empty() && parsed.well_formed) {
+      if (is_blank(peek()) || peek() == '\n') {
+        take();
+      } else if (peek() == '#' || peek() == ';') {
+        skip_line();
+      } else if (peek() == '[') {
+        parsed.well_formed = read_header();
+      } else {
+        parsed.well_formed = read_setting(parsed.settings);
+      }
+    }
+    return parsed;
+  }
+
+ private:
+  // The end of the text and CRLF both read as a newline.
+  char peek() const { return rest_.empty() || rest_.starts_with("\r\n") ? '\n' : rest_[0]; }
+
+  char take() {
+    const char letter = peek();
+    if (!rest_.empty()) rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
+    return letter;
+  }
+
+  void skip_blanks() {
+    while (is_blank(peek())) take();
+  }
+
+  void skip_line() {
+    while (take() != '\n') {
+    }
+  }
+
+  std::string read_name() {
+    std::string name;
+    while (is_name_character(peek())) name += take();
+    return lowercase(name);
+  }
+
+  bool read_header() {
+    take();
+    current_ = {read_name(), "", "", std::nullopt};
+    // The old form, [section.subsection].
+    while (peek() == '.') {
+      take();
+      append(current_.subsection, current_.subsection.empty() ? "" : ".", read_name());
+    }
+    if (is_blank(peek())) {
+      skip_blanks();
+      if (take() != '"') return false;
+      if (!current_.subsection.empty()) current_.subsection += '.';
+      for (char letter = take(); letter != '"'; letter = take()) {
+        if (letter == '\\') letter = take();
+        if (letter == '\n' || letter == '\0') return false;
+        current_.subsection += letter;
+      }
+    }
+    return take() == ']' && !current_.section.empty();
+  }
+
+  bool read_setting(Config& config) {
+    Setting setting = current_;
+    setting.name = read_name();
+    if (setting.name.empty() || setting.section.empty()) return false;
+    skip_blanks();
+    if (const char next = take(); next != '\n') {
+      if (next != '=') return false;
+      setting.value = read_value();
+      if (!setting.value) return false;
+    }
+    config.push_back(std::move(setting));
+    return true;
+  }
+
+  std::optional<std::string> read_value() {
+    std::string value;
+    std::string blanks;
+    bool quoted = false;
+    for (char letter = take(); letter != '\n'; letter = take()) {
+      if (letter == '\0') return std::nullopt;
+      if (!quoted && (letter == '#' || letter == ';')) {
+        skip_line();
+        break;
+      }
+      if (!quoted && is_blank(letter)) {
+        if (!value.empty()) blanks += letter;
+        continue;
+      }
+      value += blanks;
+      blanks.clear();
+      if (letter == '"') {
+        quoted = !quoted;
+      } else if (letter != '\\') {
+        value += letter;
+      } else if (const char escaped = take(); escaped != '\n') {
+        const auto at = std::string_view("ntb\\\"").find(escaped);
+        if (at == std::string_view::npos) return std::nullopt;
+        value += "\n\t\b\\\""[at];
+      }
+    }
+    if (quoted) return std::nullopt;
+    return value;
+  }
+
+  std::string_view rest_;
+  Setting current_;
+};
+
+std::string escaped(std::string_view text) {
+  std::string out;
+  for (const char letter : text) {
+    if (letter == '\\' || letter == '"' || letter == '\n') out += '\\';
+    out += letter == '\n' ? 'n' : letter;
+  }
+  return out;
+}
+
+std::string without_userinfo(const std::string& text) {
+  const auto scheme_end = text.find("://");
+  if (scheme_end == std::string::npos) return text;
+  const auto start = scheme_end + 3;
+  const auto authority = std::string_view(text).substr(start, text.find('/', start) - start);
+  const auto at = authority.rfind('@');
+  if (at == std::string_view::npos) return text;
+  // Over HTTP a token often stands alone as the user name. For ssh, "git@" is only an account.
+  const bool is_secret =
+      contains(lowercase(text.substr(0, scheme_end)), "http") || contains(authority.substr(0, at), ":");
+  return is_secret ? text.substr(0, start) + text.substr(start + at + 1) : text;
+}
+
+}  // namespace
+
+std::string Setting::key() const { return cat(section, '.', subsection, subsection.empty() ? "" : ".", name); }
+
+ParsedConfig parse_config(std::string_view text) { return Parser(text).parse(); }
+
+std::string format_config(const Config& config) {
+  std::string out;
+  const Setting* previous = nullptr;
+  for (const auto& setting : config) {
+    if (previous == nullptr || previous->section != setting.section || previous->subsection != setting.subsection) {
+      append(out, '[', setting.section, setting.subsection.empty() ? "" : cat(" \"", escaped(setting.subsection), '"'),
+             "]\n");
+    }
+    append(out, '\t', setting.name);
+    if (const auto& value = setting.value) {
+      const bool needs_quotes = trim(*value) != *value || value->find_first_of("#;\t\r") != std::string::npos;
+      const std::string_view quote = needs_quotes ? "\"" : "";
+      append(out, " = ", quote, escaped(*value), quote);
+    }
+    out += '\n';
+    previous = &setting;
+  }
+  return out;
+}
+
+std::optional<std::string> config_value(const Config& config, std::string_view key) {
+  for (auto setting = config.rbegin(); setting != config.rend(); ++setting) {
+    if (setting->key() == key) return setting->value.value_or("true");
+  }
+  return std::nullopt;
+}
+
+Config without_credentials(const Config& config) {
+  Config kept;
+  for (Setting setting : config) {
+    const bool is_secret = setting.name == "extraheader" || contains(setting.name, "token") ||
+                           contains(setting.name, "password") || setting.name == "smtppass" ||
+                           (setting.section == "credential" && setting.name == "helper");
+    if (is_secret) continue;
+    setting.subsection = without_userinfo(setting.subsection);
+    if (setting.value) setting.value = without_userinfo(*setting.value);
+    kept.push_back(std::move(setting));
+  }
+  return kept;
+}
+
+}  // namespace remand::git

@@ -1,0 +1,35 @@
+// Git's configuration syntax. The launcher cannot afford to load libgit2, and never runs git.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace remand::git {
+
+struct Setting {
+  std::string section;  // lower case
+  std::string subsection;
+  std::string name;                  // lower case
+  std::optional<std::string> value;  // absent for a bare name, which git reads as true
+
+  // "remote.origin.url"
+  std::string key() const;
+  bool operator==(const Setting&) const = default;
+};
+using Config = std::vector<Setting>;
+
+struct ParsedConfig {
+  Config settings;
+  // False when git would reject the text. `settings` then stops at the bad line.
+  bool well_formed = true;
+};
+
+ParsedConfig parse_config(std::string_view text);
+std::string format_config(const Config& config);
+// The last value wins, as in git.
+std::optional<std::string> config_value(const Config& config, std::string_view key);
+// Drops extra HTTP headers and credential helpers, and takes passwords and tokens out of URLs.
+Config without_credentials(const Config& config);
+
+}  // namespace remand::git

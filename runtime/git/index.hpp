@@ -1,0 +1,31 @@
+// Git's index file (versions 2 to 4), read only far enough to tell what it stages.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace remand::git {
+
+struct IndexEntry {
+  std::string path;
+  // Mode, object id and flags: all that a refresh leaves alone.
+  std::string staged;
+  // From the cached stat of the work tree's file, cut to 32 bits.
+  std::uint32_t inode;
+  std::uint32_t changed_seconds;
+};
+
+struct Index {
+  std::vector<IndexEntry> entries;
+  // The extensions that git needs to understand the entries. The others are caches.
+  std::string required_extensions;
+};
+
+// Nothing when the bytes are not an index of a SHA-1 or SHA-256 repository.
+std::optional<Index> parse_index(std::string_view bytes);
+// True when the two differ at most in cached data, as after `git status`.
+bool stage_the_same(std::string_view first, std::string_view second);
+
+}  // namespace remand::git

@@ -1,0 +1,13 @@
+// The caller's global git settings, less everything that runs a program or logs in.
+#pragma once
+
+#include <optional>
+
+#include "plan/facts.hpp"
+
+namespace remand {
+
+// Adds ~/.gitconfig and the global ignore and attributes files to the private home.
+void survey_git_settings(const std::optional<std::string>& git_directory, HostFacts& facts);
+
+}  // namespace remand

@@ -1,0 +1,97 @@
+#include "host/locate.hpp"
+
+#include <linux/openat2.h>
+
+#include <algorithm>
+
+#include "base/dir.hpp"
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "host/mount_table.hpp"
+
+namespace remand {
+namespace {
+
+void expand(const std::string& path, std::span<const std::string_view> parts, Strings& found) {
+  // Whatever a hidden directory holds is hidden with it.
+  if (parts.empty() || (parts.size() == 1 && parts[0] == "**")) return found.push_back(path);
+  const std::string_view part = parts[0];
+  if (!has_wildcard(part)) return expand(join_path(path, part), parts.subspan(1), found);
+  if (part == "**") {
+    Strings here;
+    expand(path, parts.subspan(1), here);
+    std::copy_if(here.begin(), here.end(), std::back_inserter(found),
+                 [](const auto& match) { return mode_at(match).has_value(); });
+  }
+  for (const auto& [name, is_directory] : Dir::try_open(path).list()) {
+    if (part == "**") {
+      if (is_directory) expand(join_path(path, name), parts, found);
+    } else if (glob_matches(part, name)) {
+      expand(join_path(path, name), parts.subspan(1), found);
+    }
+  }
+}
+
+}  // namespace
+
+bool Located::escapes_from(std::string_view tree) const {
+  return !is_within(found.path, tree) &&
+         std::any_of(links.begin(), links.end(), [&](const auto& link) { return is_below(link.path, tree); });
+}
+
+std::optional<Located> locate(const std::string& absolute) {
+  Status status{};
+  if (::stat(absolute.c_str(), &status) != 0) return std::nullopt;
+  Located located{.found = {.path = "/", .mode = status.st_mode, .device = status.st_dev}};
+  std::string& path = located.found.path;
+  if (open_resolved(FdView(AT_FDCWD), absolute.c_str(), O_PATH, RESOLVE_NO_SYMLINKS)) {
+    path = normalise_path(absolute);
+  } else {
+    for (const auto part : split(absolute, '/')) {
+      path = normalise_path(join_path(path, part));
+      if (!S_ISLNK(mode_at(path).value_or(0))) continue;
+      const auto destination = real_path(path);
+      if (!destination) return std::nullopt;
+      located.links.push_back({std::exchange(path, *destination), *destination});
+    }
+  }
+  const auto& mounts = mount_table();
+  located.found.has_mounts_below =
+      std::any_of(mounts.begin(), mounts.end(), [&](const auto& mount) { return is_below(mount.point, path); });
+  return located;
+}
+
+HostPath adopt(Located located, HostFacts& facts) {
+  facts.links.insert(facts.links.end(), located.links.begin(), located.links.end());
+  return std::move(located.found);
+}
+
+std::optional<mode_t> mode_at(const std::string& path) {
+  Status status{};
+  if (::lstat(path.c_str(), &status) != 0) return std::nullopt;
+  return status.st_mode;
+}
+
+bool has_foreign_owners(const std::string& directory, IdPair own) {
+  constexpr std::size_t entries_examined = 128;
+  const Dir folder = Dir::try_open(directory);
+  if (!folder) return false;
+  const auto is_foreign = [&](const std::optional<Status>& status) {
+    return status && IdPair{status->st_uid, status->st_gid} != own;
+  };
+  const auto entries = folder.list(entries_examined);
+  return is_foreign(folder.status()) || std::any_of(entries.begin(), entries.end(), [&](const auto& entry) {
+           return is_foreign(folder.status_of(entry.name));
+         });
+}
+
+Strings expand_pattern(const std::string& start, std::string_view pattern) {
+  Strings found;
+  expand(start, split(pattern, '/'), found);
+  // A name may hold "[" or "*" for its own sake.
+  if (const std::string literal = join_path(start, pattern); has_wildcard(pattern) && mode_at(literal))
+    found.push_back(literal);
+  return found;
+}
+
+}  // namespace remand

@@ -1,0 +1,30 @@
+// From a path as somebody wrote it to what it names on this host.
+#pragma once
+
+#include <optional>
+
+#include "plan/facts.hpp"
+
+namespace remand {
+
+struct Located {
+  HostPath found;
+  // The symlinks on the way, each to where it finally leads.
+  std::vector<Link> links;
+
+  // Whether whoever controls `tree` could have chosen where this path leads, and it leads elsewhere.
+  bool escapes_from(std::string_view tree) const;
+};
+
+// Nothing, with errno set, when the path cannot be reached.
+std::optional<Located> locate(const std::string& absolute);
+// Keeps the links in `facts`.
+HostPath adopt(Located located, HostFacts& facts);
+
+std::optional<mode_t> mode_at(const std::string& path);
+// Looks at the directory and its first entries only, since a full answer takes a full walk.
+bool has_foreign_owners(const std::string& directory, IdPair own);
+// The host paths that a pattern names below `start`. A name without wildcards need not exist.
+Strings expand_pattern(const std::string& start, std::string_view pattern);
+
+}  // namespace remand

@@ -1,0 +1,218 @@
+#include "host/survey.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/dir.hpp"
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "host/caller.hpp"
+#include "host/git_settings.hpp"
+#include "host/knowledge.hpp"
+#include "host/locate.hpp"
+#include "host/repository.hpp"
+#include "host/toolchains.hpp"
+
+namespace remand {
+namespace {
+
+constexpr std::string_view default_search_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+[[noreturn]] void refuse_missing(std::string_view origin, const std::string& path, std::string_view remedy = "") {
+  const int error = errno;
+  fail(code::invalid_manifest, origin, ": cannot use ", printable(path), ": ", std::strerror(error), remedy);
+}
+
+void survey_system(const Manifest& manifest, HostFacts& facts) {
+  Strings paths = manifest.devices.empty() ? Strings{} : host_knowledge()["system_with_devices"].texts();
+  for (const auto& path : host_knowledge()["system"].items()) paths.push_back(path.text());
+  for (const auto& path : paths) {
+    if (auto located = locate(path)) facts.system.push_back(adopt(std::move(*located), facts));
+  }
+}
+
+void survey_home(HostFacts& facts) {
+  Caller& caller = facts.caller;
+  auto located = locate(caller.home);
+  std::string path = located ? located->found.path : normalise_path(caller.home);
+  // Service accounts are given "/", "/bin" or "/usr/sbin" for a home, which must not be covered.
+  Status status{};
+  const bool is_own =
+      located && ::stat(path.c_str(), &status) == 0 && status.st_uid == caller.ids.user && caller.ids.user != 0;
+  const bool covers_system = std::any_of(facts.system.begin(), facts.system.end(), [&](const auto& tree) {
+    return is_within(tree.path, path) || (is_within(path, tree.path) && !is_own);
+  });
+  if (covers_system || is_within(path, "/proc") || path == "/dev" || (located && !S_ISDIR(located->found.mode))) {
+    path = join_path("/home", caller.name);
+    located = locate(path);
+  }
+  facts.home = located ? adopt(std::move(*located), facts) : HostPath{.path = path};
+  caller.home = facts.home.path;
+}
+
+bool is_layered(MountMode mode) { return mode == MountMode::cow || mode == MountMode::scratch; }
+
+void add_mount(Located located, std::string target, MountMode mode, std::string origin, HostFacts& facts) {
+  located.found.has_foreign_owners = is_layered(mode) && has_foreign_owners(located.found.path, facts.caller.ids);
+  facts.mounts.push_back({adopt(std::move(located), facts), std::move(target), mode, std::move(origin)});
+}
+
+void survey_workspace(const Workspace& workspace, const std::string& state_directory, HostFacts& facts) {
+  const std::string origin = workspace.origin.empty() ? "the workspace" : workspace.origin;
+  auto located = locate(workspace.path);
+  if (!located) refuse_missing(origin, workspace.path);
+  const std::string path = located->found.path;
+  if (!S_ISDIR(located->found.mode)) fail(code::invalid_manifest, origin, ": ", printable(path), " is not a directory");
+  if (path == "/")
+    fail(code::invalid_manifest, origin,
+         ": / cannot be a workspace; change to the project's folder, or name it with -C");
+  const bool holds_home = is_within(facts.home.path, path);
+  if (workspace.origin.empty() && (holds_home || is_within(state_directory, path))) {
+    fail(code::invalid_manifest, "the workspace ", printable(path), " holds ",
+         holds_home ? "your home directory, with its keys and logins"
+                    : "remand's state directory (REMAND_STATE_DIR moves it)",
+         ". Change to the project's folder, or name it with -C. If you mean it, declare it in a manifest: ",
+         Json::object({{"workspace", path}}).dump());
+  }
+  // The shell's spelling of the directory works inside too.
+  if (auto logical = locate(environment_value("PWD").value_or("/")); logical && logical->found.path == path)
+    adopt(std::move(*logical), facts);
+  add_mount(std::move(*located), path, workspace.mode, origin, facts);
+}
+
+// A target is an inside path, so only the symlinks that are made again inside apply to it.
+std::string inside_path(const std::string& path, const HostFacts& facts) {
+  std::string resolved = normalise_path(path);
+  for (const auto& link : facts.links) {
+    if (is_within(resolved, link.path)) resolved = join_path(link.destination, relative_to(resolved, link.path));
+  }
+  return resolved;
+}
+
+void survey_mount(const Mount& mount, HostFacts& facts) {
+  const std::string& source = mount.source.empty() ? mount.path : mount.source;
+  auto located = locate(source);
+  if (!located && mount.optional) return;
+  if (!located) refuse_missing(mount.origin, source, R"( (in a manifest, "optional": true skips a missing mount))");
+  if (located->escapes_from(facts.mounts.at(0).source.path)) {
+    fail(code::invalid_manifest, mount.origin, ": ", printable(source), " leads through a symlink in the workspace to ",
+         printable(located->found.path), ", and the workspace may not choose what is mounted. Name that path itself");
+  }
+  std::string target = mount.source.empty() ? located->found.path : inside_path(mount.path, facts);
+  if (!mount.source.empty()) located->links.clear();
+  add_mount(std::move(*located), std::move(target), mount.mode, mount.origin, facts);
+}
+
+void survey_device(const Device& device, HostFacts& facts) {
+  auto located = locate(device.path);
+  if (!located) refuse_missing(device.origin, device.path);
+  const HostPath& found = located->found;
+  const bool is_node = S_ISCHR(found.mode) || S_ISBLK(found.mode);
+  const bool is_private_inside =
+      is_within(found.path, "/dev/pts") || is_within(found.path, "/dev/shm") || found.path == "/dev/ptmx";
+  if (!is_below(found.path, "/dev") || is_private_inside || !(is_node || S_ISDIR(found.mode))) {
+    fail(code::invalid_manifest, device.origin, ": ", printable(device.path),
+         " is not a device, or a folder of devices, that can be granted");
+  }
+  if (facts.caller.is_remapped() && is_node && (found.mode & S_IROTH) == 0) {
+    facts.warnings.push_back(
+        {cat(printable(found.path),
+             " cannot be opened inside: the caller is root, so the workload runs as a user without groups"),
+         Warning::Shown::always});
+  }
+  facts.devices.push_back(adopt(std::move(*located), facts));
+}
+
+void survey_hidden(const std::string& pattern, HostFacts& facts) {
+  const std::string& workspace = facts.mounts.at(0).source.path;
+  Strings matches =
+      pattern.starts_with('/') ? expand_pattern("/", pattern.substr(1)) : expand_pattern(workspace, pattern);
+  for (const auto& mount : facts.mounts) {
+    if (mount.target == mount.source.path || !is_below(pattern, mount.target)) continue;
+    for (auto& match : expand_pattern(mount.source.path, relative_to(pattern, mount.target)))
+      matches.push_back(std::move(match));
+  }
+  for (const auto& match : matches) {
+    facts.hidden.push_back(join_path(real_path_so_far(std::string(parent_of(match))), name_of(match)));
+    // Hiding a symlink alone would leave the content readable under its other name.
+    const auto destination = real_path(match);
+    if (destination && *destination != facts.hidden.back() && !is_within(workspace, *destination))
+      facts.hidden.push_back(*destination);
+  }
+}
+
+void survey_environment(const Manifest& manifest, HostFacts& facts) {
+  auto& environment = facts.environment;
+  environment = {{"PATH", std::string(default_search_path)},
+                 {"HOME", facts.caller.home},
+                 {"USER", facts.caller.name},
+                 {"LOGNAME", facts.caller.name},
+                 {"PWD", facts.mounts.at(0).target}};
+  const auto pass = [&](const Strings& names) {
+    for (const auto& name : names) {
+      if (const char* value = std::getenv(name.c_str())) environment[name] = value;
+    }
+  };
+  pass(host_knowledge()["environment"].texts());
+  if (manifest.host_toolchains) pass(host_knowledge()["toolchain_environment"].texts());
+  pass(manifest.env_pass);
+  for (const auto& [name, value] : manifest.env_set) environment[name] = value;
+}
+
+dev_t device_of(std::string path) {
+  Status status{};
+  while (::stat(path.c_str(), &status) != 0 && path != "/") path = parent_of(path);
+  return status.st_dev;
+}
+
+}  // namespace
+
+HostFacts survey_host(const Manifest& manifest, const Caller& caller, const std::string& state_directory) {
+  HostFacts facts{.caller = caller,
+                  .state_device = device_of(state_directory),
+                  .landlock_abi = landlock_abi(),
+                  .hidden = {state_directory},
+                  .mode_at = mode_at};
+  survey_system(manifest, facts);
+  survey_home(facts);
+  survey_workspace(manifest.workspace, state_directory, facts);
+  for (const auto& mount : manifest.mounts) survey_mount(mount, facts);
+  for (const auto& device : manifest.devices) survey_device(device, facts);
+  for (const auto& pattern : manifest.hide) survey_hidden(pattern, facts);
+  survey_git_settings(survey_repository(facts), facts);
+  survey_identity(facts);
+  survey_environment(manifest, facts);
+  if (manifest.host_toolchains) survey_toolchains(environment_value("PATH").value_or(""), facts);
+  if (manifest.host_caches) survey_caches(facts);
+  std::sort(facts.hidden.begin(), facts.hidden.end(), in_tree_order);
+  return facts;
+}
+
+Strings readable_credentials(const HostFacts& facts, const Plan& plan) {
+  Strings readable;
+  for (const auto& entry : host_knowledge()["credentials"].items()) {
+    const std::string expanded = expand_home(entry.text(), facts.home.path);
+    const auto path =
+        real_path(expanded.starts_with('/') ? expanded : join_path(facts.mounts.at(0).source.path, expanded));
+    if (!path) continue;
+    const auto hides = [&](const std::string& hidden) { return is_within(*path, hidden); };
+    const auto shows = [&](const Grant& grant) {
+      return grant.means != Grant::Means::memory &&
+             (is_within(*path, grant.source.path) || is_within(grant.source.path, *path));
+    };
+    if (std::none_of(facts.hidden.begin(), facts.hidden.end(), hides) &&
+        std::any_of(plan.grants.begin(), plan.grants.end(), shows)) {
+      readable.push_back(*path);
+    }
+  }
+  return readable;
+}
+
+int landlock_abi() {
+  constexpr unsigned ask_for_version = 1;
+  return static_cast<int>(std::max(0L, ::syscall(SYS_landlock_create_ruleset, nullptr, 0, ask_for_version)));
+}
+
+}  // namespace remand

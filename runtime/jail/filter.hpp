@@ -1,0 +1,16 @@
+// The seccomp filter of one command: its profile, then what remand does with a few allowed calls.
+#pragma once
+
+#include "plan/plan.hpp"
+#include "syscalls/program.hpp"
+
+namespace remand {
+
+BpfProgram command_filter(const Plan& plan, const SyscallProfile& profile);
+
+// Both set errno on failure. Neither allocates.
+bool install_filter(const BpfProgram& program) noexcept;
+// Returns the listener, or a negative number.
+int install_listening_filter(const BpfProgram& program) noexcept;
+
+}  // namespace remand

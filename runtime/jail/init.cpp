@@ -1,0 +1,98 @@
+#include "jail/init.hpp"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/auxv.h>
+#include <sys/capability.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+#include "jail/landlock.hpp"
+#include "jail/root.hpp"
+
+namespace remand {
+namespace {
+
+// Init is a copy of the caller's process, and anyone may read /proc/1/cmdline.
+void forget_caller() {
+  constexpr std::string_view title = "remand-init";
+  // The kernel lays out the arguments, the environment and the executable's name in a row.
+  char* const arguments = program_invocation_name;
+  const auto length = static_cast<std::ptrdiff_t>(::getauxval(AT_EXECFN) - reinterpret_cast<std::uintptr_t>(arguments));
+  for (char** variable = environ; *variable != nullptr; ++variable) ::explicit_bzero(*variable, std::strlen(*variable));
+  if (length > 0) {
+    ::explicit_bzero(arguments, length);
+    title.copy(arguments, std::min<std::size_t>(title.size(), length - 1));
+  }
+  ::prctl(PR_SET_NAME, title.data());
+}
+
+bool shut_out_callers_descriptors(const InitBrief& brief) {
+  if (!close_all_except(brief.kept)) return false;
+  // The three stay occupied, so that no later descriptor lands on a stream's number.
+  const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
+  return null && ::dup2(null.number(), 0) == 0 && ::dup2(null.number(), 1) == 1 && ::dup2(null.number(), 2) == 2;
+}
+
+bool make_network() {
+  if (::unshare(CLONE_NEWNET) != 0) return false;
+  const Fd probe(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifreq loopback{};
+  std::memcpy(loopback.ifr_name, "lo", 2);
+  loopback.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
+  return probe && ::ioctl(probe.number(), SIOCSIFFLAGS, &loopback) == 0;
+}
+
+bool take_identity(const Plan& plan) {
+  const auto [user, group] = plan.ids;
+  // Not through the C library, which would signal threads that were the supervisor's.
+  const bool has_ids = plan.ids == plan.host_ids || (::syscall(SYS_setgroups, 0, nullptr) == 0 &&
+                                                     ::syscall(SYS_setresgid, group, group, group) == 0 &&
+                                                     ::syscall(SYS_setresuid, user, user, user) == 0);
+  // A change of ids resets both of these, so they come after it. A process that is not dumpable
+  // cannot be traced, and its entries in /proc are closed.
+  return has_ids && ::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && ::prctl(PR_SET_DUMPABLE, 0) == 0 && ::setsid() >= 0 &&
+         ::sethostname(sandbox_host_name, std::strlen(sandbox_host_name)) == 0;
+}
+
+}  // namespace
+
+void become_init(const InitBrief& brief) noexcept {
+  const Reporter reporter(brief.control);
+  forget_caller();
+  reporter.require(shut_out_callers_descriptors(brief), Stage::descriptors);
+  // The slowest namespace is made here and not by the clone, while the supervisor does its own part.
+  reporter.require(make_network(), Stage::network);
+
+  // If the supervisor dies before the death signal is set, the socket's end of file stands in for it.
+  Message build;
+  Attachments none;
+  if (!receive_message(brief.control, build, none) || build.kind != Message::Kind::build) ::_exit(125);
+
+  // While this is still the caller, who can reach folders that root's stand-in cannot.
+  open_sources(brief.plan, brief.sources, reporter);
+  reporter.require(take_identity(brief.plan), Stage::identity);
+  enter_new_root(brief.plan, brief.sources, reporter);
+
+  // Empties every capability set, locks the secure bits so that uid 0 regains none, and sets
+  // no_new_privs, which Landlock and seccomp both ask for.
+  reporter.require(cap_set_mode(CAP_MODE_NOPRIV) == 0 && ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0,
+                   Stage::privileges);
+  restrict_with_landlock(brief.plan, reporter);
+
+  Fd root(::open("/", O_PATH | O_CLOEXEC));
+  reporter.require(root && send_message(brief.control, {.kind = Message::Kind::ready}, {root}), Stage::pivot);
+  root.close();
+  serve_supervisor(brief);
+}
+
+}  // namespace remand

@@ -1,0 +1,181 @@
+#include "jail/jail.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "jail/filter.hpp"
+#include "jail/init.hpp"
+#include "jail/root.hpp"
+
+namespace remand {
+namespace {
+
+using Kind = Message::Kind;
+
+// A packet is too small for a command line.
+Fd file_of_words(const Strings& words) {
+  std::string text;
+  for (const auto& word : words) append(text, word, '\0');
+  Fd file(::memfd_create("words", MFD_CLOEXEC));
+  if (!file || !try_write_all(file, text) || ::lseek(file.number(), 0, SEEK_SET) != 0)
+    fail_errno("cannot pass a command to the sandbox");
+  return file;
+}
+
+[[noreturn]] void fail_to(std::string_view action, int error) {
+  fail(code::setup_failed, "cannot ", action, ": ", std::strerror(error));
+}
+
+std::string describe(const Step& step) {
+  const auto* mounted = std::get_if<step::MountFilesystem>(&step);
+  if (mounted != nullptr && !mounted->lower.empty()) return cat("mount an overlay of ", printable(mounted->lower));
+  const std::string& path = std::visit([](const auto& any) -> const std::string& { return any.path; }, step);
+  const bool is_mount = mounted != nullptr || std::holds_alternative<step::BindSource>(step) ||
+                        std::holds_alternative<step::BindStaged>(step);
+  return cat(is_mount ? "mount " : "create ", printable(is_below(path, "root") ? path.substr(4) : path));
+}
+
+}  // namespace
+
+Jail::Jail(const Plan& plan, const SyscallProfile& profile) : plan_(plan) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    fail_errno("cannot make a control socket");
+  control_ = Fd(ends[0]);
+  const Fd inits_end(ends[1]);
+
+  // Only root in the host's namespace may idmap a mount, so these cannot wait for init.
+  std::vector<Fd> sources(plan.sources.size());
+  std::vector<int> kept{inits_end.number()};
+  for (std::size_t at = 0; at < sources.size(); ++at) {
+    if (!plan.sources[at].idmapped) continue;
+    sources[at] = clone_tree(FdView(AT_FDCWD), plan.sources[at].path.c_str());
+    kept.push_back(sources[at].number());
+  }
+  const BpfProgram filter = command_filter(plan, profile);
+  const InitBrief brief{plan, profile.program, filter, sources, kept, inits_end};
+
+  constexpr unsigned long namespaces =
+      CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+  init_ = static_cast<pid_t>(::syscall(SYS_clone, namespaces | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
+  if (init_ < 0) fail_to("create the sandbox's namespaces", errno);
+  if (init_ == 0) become_init(brief);
+
+  if (!map_single_id(cat(init_), plan.ids, plan.host_ids)) {
+    const int error = errno;
+    kill_and_reap();
+    fail_to("map the caller's ids into a user namespace", error);
+  }
+  idmap_sources(sources);
+}
+
+Jail::~Jail() { kill_and_reap(); }
+
+void Jail::kill_and_reap() {
+  root_.close();
+  if (init_ <= 0) return;
+  // The kernel ends a PID namespace's processes before it lets its init be reaped.
+  ::kill(init_, SIGKILL);
+  TEMP_FAILURE_RETRY(::waitpid(init_, nullptr, 0));
+  init_ = -1;
+}
+
+void Jail::idmap_sources(std::vector<Fd>& sources) {
+  if (plan_.ids == plan_.host_ids) return;
+  const Fd user_namespace(::open(cat("/proc/", init_, "/ns/user").c_str(), O_RDONLY | O_CLOEXEC));
+  for (std::size_t at = 0; at < sources.size(); ++at) {
+    if (!plan_.sources[at].idmapped) continue;
+    // A copy of a shared mount is its peer, and would carry the sandbox's mounts back to the host.
+    mount_attr change{.attr_set = MOUNT_ATTR_IDMAP,
+                      .propagation = MS_PRIVATE,
+                      .userns_fd = static_cast<std::uint64_t>(user_namespace.number())};
+    if (::mount_setattr(sources[at].number(), "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) != 0) {
+      refusals_.idmap.push_back(plan_.sources[at].path);
+    }
+  }
+}
+
+void Jail::build() {
+  if (refusals_.idmap.empty()) send_message(control_, {.kind = Kind::build});
+}
+
+std::optional<Refusals> Jail::await_ready() {
+  if (!refusals_.idmap.empty()) return refusals_;
+  Message message;
+  Attachments attached;
+  if (!receive_message(control_, message, attached))
+    fail(code::setup_failed, "the sandbox's init was killed while it set up");
+  if (message.kind == Kind::ready) {
+    root_ = std::move(attached[0]);
+    return std::nullopt;
+  }
+  const Fault& fault = message.fault;
+  const auto* mounted =
+      fault.stage == Stage::step ? std::get_if<step::MountFilesystem>(&plan_.steps.at(fault.index)) : nullptr;
+  const bool is_shortage =
+      fault.error == ENOSPC || fault.error == ENOMEM || fault.error == EMFILE || fault.error == EDQUOT;
+  if (mounted == nullptr || mounted->lower.empty() || is_shortage) report(fault);
+  return Refusals{.as_layer = {mounted->lower}};
+}
+
+void Jail::report(const Fault& fault) const {
+  if (fault.stage == Stage::step) fail_to(describe(plan_.steps.at(fault.index)), fault.error);
+  if (fault.stage == Stage::sources)
+    fail_to(cat("open ", printable(plan_.sources.at(fault.index).path), " to mount it"), fault.error);
+  if (fault.stage == Stage::seccomp && fault.error == EBUSY) {
+    fail(code::setup_failed,
+         "cannot audit commands: the kernel allows one seccomp listener, and a sandbox around this one has it");
+  }
+  fail_to(describe(fault.stage), fault.error);
+}
+
+JobId Jail::launch(const std::string& directory, const Strings& argv, const Strings& environment,
+                   const std::array<FdView, 3>& streams, int terminal) {
+  Strings words{directory, cat(argv.size())};
+  words.insert(words.end(), argv.begin(), argv.end());
+  words.insert(words.end(), environment.begin(), environment.end());
+  const Fd file = file_of_words(words);
+  if (!send_message(control_, {.kind = Kind::launch, .job = ++last_job_, .value = terminal},
+                    {file, streams[0], streams[1], streams[2]})) {
+    fail_errno("cannot reach the sandbox's init");
+  }
+  return last_job_;
+}
+
+JobId Jail::repair(const Strings& directories) {
+  const Fd file = file_of_words(directories);
+  send_message(control_, {.kind = Kind::repair, .job = ++last_job_}, {file});
+  return last_job_;
+}
+
+void Jail::signal(JobId job, int number) const {
+  send_message(control_, {.kind = Kind::signal, .job = job, .value = number});
+}
+
+void Jail::signal_all(int number) const { send_message(control_, {.kind = Kind::signal_all, .value = number}); }
+
+JailUsage Jail::stop() {
+  // The workload may lower init's priority, so init gets only so long to do it in good order.
+  constexpr int patience_ms = 2000;
+  root_.close();
+  send_message(control_, {.kind = Kind::stop});
+  Message message;
+  Attachments attached;
+  while (is_readable(control_, patience_ms) && receive_message(control_, message, attached)) {
+    if (message.kind == Kind::quiet) return {message.cpu_ms, message.largest_resident_bytes};
+  }
+  kill_and_reap();
+  return {};
+}
+
+}  // namespace remand

@@ -1,0 +1,95 @@
+// What the supervisor and init say to each other: fixed records on a packet socket, some with
+// descriptors attached.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+#include "base/fd.hpp"
+
+namespace remand {
+
+// The parts of setting up that can fail, in the order in which they run.
+enum class Stage : std::uint8_t {
+  descriptors,
+  network,
+  sources,
+  identity,
+  stage,
+  step,
+  pivot,
+  landlock,
+  privileges,
+  fork,
+  streams,
+  terminal,
+  directory,
+  seccomp,
+  exec,
+};
+std::string_view describe(Stage stage);
+
+struct Fault {
+  Stage stage = Stage::descriptors;
+  // Which source, step or rule.
+  std::uint32_t index = 0;
+  int error = 0;
+};
+
+// The supervisor numbers the processes that it has init start.
+using JobId = std::uint32_t;
+
+struct Message {
+  enum class Kind : std::uint8_t {
+    // To init.
+    build,   // the id maps and the layers are ready
+    launch,  // with the words, then stdin, stdout, stderr. `value`: which of the three is a pty, or -1
+    repair,  // with the words: directories to make renameable
+    signal,  // `value` to the job's process group
+    signal_all,
+    stop,
+    // To the supervisor.
+    ready,  // with the root directory
+    fault,
+    listening,  // with the seccomp listener, and a pipe that closes when the exec has happened
+    stopped,
+    ended,  // `value`: the wait status
+    quiet,  // no process is left but init, which now exits
+  };
+
+  Kind kind = Kind::fault;
+  JobId job = 0;
+  int value = 0;
+  Fault fault;
+  // With `quiet`: what the reaped processes used.
+  std::uint64_t cpu_ms = 0;
+  std::uint64_t largest_resident_bytes = 0;
+};
+
+using Attachments = std::array<Fd, 5>;
+
+// Neither allocates. False when the other side is gone.
+bool send_message(FdView socket, const Message& message, std::initializer_list<FdView> attached = {}) noexcept;
+bool receive_message(FdView socket, Message& message, Attachments& attached) noexcept;
+
+// The one way in which a child complains.
+class Reporter {
+ public:
+  explicit Reporter(FdView socket, JobId job = 0) : socket_(socket), job_(job) {}
+
+  // Sends errno and exits, unless `succeeded`.
+  void require(bool succeeded, Stage stage, std::size_t index = 0) const noexcept {
+    if (!succeeded) give_up(stage, index);
+  }
+  [[noreturn]] void give_up(Stage stage, std::size_t index = 0) const noexcept;
+  FdView socket() const { return socket_; }
+  JobId job() const { return job_; }
+
+ private:
+  FdView socket_;
+  JobId job_;
+};
+
+}  // namespace remand

@@ -1,0 +1,17 @@
+// The keys of `budgets`: how each is read, removed and written.
+#pragma once
+
+#include "base/field.hpp"
+#include "manifest/manifest.hpp"
+
+namespace remand {
+
+void read_budgets(const Field& object, Budgets& budgets);
+// `name` holds the key to unset.
+void remove_budget(const Field& name, Budgets& budgets);
+Json to_json(const Budgets& budgets);
+
+// Refuses a key of the format that this version of remand cannot enforce.
+[[noreturn]] void refuse_unbuilt(const Field& field);
+
+}  // namespace remand

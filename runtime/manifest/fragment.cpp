@@ -1,0 +1,178 @@
+#include "manifest/fragment.hpp"
+
+#include <algorithm>
+#include <climits>
+
+#include "base/embedded.hpp"
+#include "base/path.hpp"
+#include "manifest/budget_keys.hpp"
+
+namespace remand {
+namespace {
+
+std::vector<Field> entries(const Field& object, std::string_view key) {
+  const auto list = object.find(key);
+  if (list && list->json().items().size() > max_list_entries)
+    list->refuse(cat("more than the limit of ", max_list_entries, " entries"));
+  return object.list(key);
+}
+
+void add_once(Strings& list, const std::string& item) {
+  if (!contains(list, item)) list.push_back(item);
+}
+
+bool same_path(std::string_view first, std::string_view second) {
+  return normalise_path(first) == normalise_path(second);
+}
+
+MountMode read_mode(const Field& field) { return static_cast<MountMode>(field.one_of(mount_mode_names())); }
+
+Mount read_mount(const Field& entry, const PathBase& base) {
+  if (entry.is_text()) return {.path = base.resolve(entry), .origin = entry.where()};
+  entry.allow_keys({"path", "source", "mode", "optional"});
+  Mount mount{.path = base.resolve(entry.require("path")), .origin = entry.where()};
+  if (const auto source = entry.find("source")) mount.source = base.resolve(*source);
+  if (const auto mode = entry.find("mode")) mount.mode = read_mode(*mode);
+  if (const auto optional = entry.find("optional")) mount.optional = optional->boolean();
+  return mount;
+}
+
+void read_workspace(const Field& field, const PathBase& base, Workspace& workspace) {
+  if (const auto path = field.is_text() ? field : field.allow_keys({"path", "mode"}).find("path")) {
+    workspace.path = base.resolve(*path);
+    workspace.origin = path->where();
+  }
+  if (field.is_text()) return;
+  if (const auto mode = field.find("mode")) workspace.mode = read_mode(*mode);
+}
+
+// Relative patterns stay relative: they start at the workspace, wherever the manifest lies.
+std::string read_pattern(const Field& entry, const PathBase& base) {
+  const std::string& text = entry.nonempty_text();
+  const auto parts = split(text, '/');
+  if (std::find(parts.begin(), parts.end(), "..") != parts.end())
+    entry.refuse("must not contain \"..\"; use an absolute path");
+  if (text.starts_with('/') || text.starts_with("~/")) return normalise_path(base.resolve(entry));
+  std::string relative = normalise_path(text).substr(1);
+  if (relative.empty()) entry.refuse("names the workspace itself");
+  return relative;
+}
+
+const std::string& check_variable_name(const std::string& name, const Field& place) {
+  if (name.empty() || name.find_first_of(std::string_view("=\0 ", 3)) != std::string::npos) {
+    place.refuse(cat('"', printable(name), "\" is not the name of an environment variable"));
+  }
+  return name;
+}
+
+void read_environment(const Field& env, Manifest& manifest) {
+  env.allow_keys({"set", "pass"});
+  for (const auto& entry : entries(env, "pass")) {
+    add_once(manifest.env_pass, check_variable_name(entry.text(), entry));
+    manifest.env_set.erase(entry.text());
+  }
+  const auto set = env.find("set");
+  if (!set) return;
+  if (set->json().keys().size() > max_list_entries)
+    set->refuse(cat("more than the limit of ", max_list_entries, " entries"));
+  for (const auto& [name, value] : set->members()) manifest.env_set[check_variable_name(name, value)] = value.text();
+}
+
+// A removal that matches nothing is a mistake that would leave a grant in place.
+void expect_removed(std::size_t count, const Field& entry) {
+  if (count == 0) entry.refuse(cat(entry.json().dump().substr(0, 200), " is not inherited, so it cannot be removed"));
+}
+
+void remove_variables(const Field& env, Manifest& manifest) {
+  if (env.json().is(Json::Kind::array)) {
+    for (const auto& name : env.list())
+      expect_removed(manifest.env_set.erase(name.text()) + std::erase(manifest.env_pass, name.text()), name);
+    return;
+  }
+  env.allow_keys({"set", "pass"});
+  for (const auto& name : entries(env, "set")) expect_removed(manifest.env_set.erase(name.text()), name);
+  for (const auto& name : entries(env, "pass")) expect_removed(std::erase(manifest.env_pass, name.text()), name);
+}
+
+void apply_removals(const Field& remove, const PathBase& base, Manifest& manifest) {
+  remove.allow_keys({"mounts", "devices", "hide", "env", "budgets"});
+  for (const auto& entry : entries(remove, "mounts")) {
+    const std::string path = read_mount(entry, base).path;
+    expect_removed(std::erase_if(manifest.mounts, [&](const Mount& mount) { return same_path(mount.path, path); }),
+                   entry);
+  }
+  for (const auto& entry : entries(remove, "devices")) {
+    const std::string path = base.resolve(entry);
+    expect_removed(std::erase_if(manifest.devices, [&](const Device& device) { return same_path(device.path, path); }),
+                   entry);
+  }
+  for (const auto& entry : entries(remove, "hide"))
+    expect_removed(std::erase(manifest.hide, read_pattern(entry, base)), entry);
+  for (const auto& entry : entries(remove, "budgets")) remove_budget(entry, manifest.budgets);
+  if (const auto env = remove.find("env")) remove_variables(*env, manifest);
+}
+
+void refuse_unbuilt_keys(const Field& document) {
+  // These only grant, so an empty list is honoured in full.
+  for (const std::string_view key : {"egress", "secrets", "policies", "protect"}) {
+    if (!document.list(key).empty()) refuse_unbuilt(document.require(key));
+  }
+  for (const std::string_view key : {"tools", "ports"}) {
+    if (const auto field = document.find(key)) refuse_unbuilt(*field);
+  }
+  const auto isolation = document.find("isolation");
+  if (isolation && isolation->one_of({"namespaces", "gvisor"}) != 0) refuse_unbuilt(*isolation);
+}
+
+}  // namespace
+
+std::string PathBase::resolve(const Field& path) const {
+  std::string_view text = path.nonempty_text();
+  if (text.size() >= PATH_MAX) path.refuse(cat("longer than the limit of ", PATH_MAX - 1, " bytes"));
+  if (text.starts_with('/')) return std::string(text);
+  if (text == "~" || text.starts_with("~/")) return join_path(home, relative_to(text, "~"));
+  while (text.starts_with("./")) text.remove_prefix(2);
+  return join_path(folder, text == "." ? "" : text);
+}
+
+bool names_a_file(std::string_view reference) { return reference.find_first_of("/.") != std::string_view::npos; }
+
+void check_fragment(const Field& document) {
+  // A newer version may have keys that this one does not know, and that is the better error.
+  document.check_version(manifest_format_version);
+  document.allow_keys({"version",  "name",      "extends", "remove",  "workspace", "host",    "tools",
+                       "snapshot", "isolation", "mounts",  "devices", "hide",      "protect", "env",
+                       "syscalls", "egress",    "ports",   "secrets", "budgets",   "policies"});
+}
+
+void apply_fragment(const Field& document, const PathBase& base, Manifest& manifest) {
+  refuse_unbuilt_keys(document);
+  if (const auto remove = document.find("remove")) apply_removals(*remove, base, manifest);
+  if (const auto name = document.find("name")) manifest.name = name->text();
+  if (const auto workspace = document.find("workspace")) read_workspace(*workspace, base, manifest.workspace);
+  if (const auto host = document.find("host")) {
+    host->allow_keys({"toolchains", "caches"});
+    if (const auto toolchains = host->find("toolchains")) manifest.host_toolchains = toolchains->boolean();
+    if (const auto caches = host->find("caches")) manifest.host_caches = caches->boolean();
+  }
+  if (const auto snapshot = document.find("snapshot"))
+    manifest.snapshot = static_cast<Snapshot>(snapshot->one_of(snapshot_names()));
+  for (const auto& entry : entries(document, "mounts")) {
+    Mount mount = read_mount(entry, base);
+    const std::string path = normalise_path(mount.path);
+    std::erase_if(manifest.mounts, [&](const Mount& earlier) { return normalise_path(earlier.path) == path; });
+    manifest.mounts.push_back(std::move(mount));
+  }
+  for (const auto& entry : entries(document, "devices"))
+    manifest.devices.push_back({base.resolve(entry), entry.where()});
+  for (const auto& entry : entries(document, "hide")) add_once(manifest.hide, read_pattern(entry, base));
+  if (const auto env = document.find("env")) read_environment(*env, manifest);
+  if (const auto syscalls = document.find("syscalls")) {
+    const bool is_file = names_a_file(syscalls->text());
+    if (!is_file) syscalls->one_of(embedded_names("policies/syscalls"));
+    manifest.syscalls = {.name = is_file ? base.resolve(*syscalls) : syscalls->text()};
+  }
+  if (const auto budgets = document.find("budgets")) read_budgets(*budgets, manifest.budgets);
+}
+
+}  // namespace remand

@@ -1,0 +1,94 @@
+#include "manifest/load.hpp"
+
+#include <unistd.h>
+
+#include "base/digest.hpp"
+#include "base/embedded.hpp"
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "base/process.hpp"
+#include "manifest/fragment.hpp"
+
+namespace remand {
+namespace {
+
+constexpr std::string_view presets_folder = "manifests/presets";
+
+class Loader {
+ public:
+  Loader(Manifest& manifest, std::string home) : manifest_(manifest), home_(std::move(home)) {}
+
+  void load(const Field& reference, const std::string& folder) {
+    const std::string& name = reference.nonempty_text();
+    if (chain_.size() == max_extends_depth)
+      reference.refuse(cat("extends is nested deeper than the limit of ", max_extends_depth));
+    if (++loaded_ > max_manifest_files)
+      reference.refuse(cat("more than the limit of ", max_manifest_files, " manifests are extended"));
+    if (const auto preset = embedded_json(presets_folder, name))
+      return load_text(*preset, cat("preset ", name), folder);
+
+    const std::string path = PathBase{folder, home_}.resolve(reference);
+    if (::access(path.c_str(), R_OK) != 0) {
+      const std::string cause = cat("cannot read ", printable(path), ": ", std::strerror(errno));
+      const Strings presets = embedded_names(presets_folder);
+      reference.refuse(names_a_file(name) ? cause
+                                          : cat(cause, ", and it is not a preset (", join(presets, ", "),
+                                                "); the nearest is \"", nearest(name, presets), '"'));
+    }
+    const std::string text = read_document(path);
+    const ManifestFile file = describe_manifest_file(path, text);
+    if (contains(chain_, file.real_path)) {
+      reference.refuse(
+          cat("extends forms a cycle: ", printable(join(chain_, " -> ")), " -> ", printable(file.real_path)));
+    }
+    manifest_.files.push_back(file);
+    // A pipe, as in `-m <(...)`, has no folder of its own.
+    load_text(text, file.real_path, real_path(path) ? std::string(parent_of(file.real_path)) : folder);
+  }
+
+ private:
+  void load_text(std::string_view text, const std::string& name, const std::string& folder) {
+    const Json json = Json::parse(text, name, code::invalid_manifest);
+    const Field document(json, name);
+    check_fragment(document);
+    chain_.push_back(name);
+    if (const auto extends = document.find("extends")) {
+      for (const auto& parent : extends->is_text() ? std::vector{*extends} : extends->list()) load(parent, folder);
+    }
+    chain_.pop_back();
+    apply_fragment(document, {folder, home_}, manifest_);
+  }
+
+  Manifest& manifest_;
+  std::string home_;
+  Strings chain_;
+  std::size_t loaded_ = 0;
+};
+
+}  // namespace
+
+ManifestFile describe_manifest_file(const std::string& path, std::string_view content) {
+  return {path, real_path(path).value_or(path), sha256_hex(content)};
+}
+
+Manifest load_manifest(const ManifestRequest& request) {
+  const PathBase base{request.current_directory, request.home};
+  Manifest manifest;
+  manifest.workspace.path = request.current_directory;
+  if (request.reference) {
+    const Json reference(*request.reference);
+    Loader(manifest, request.home).load(Field(reference, "the manifest"), base.folder);
+  }
+  for (const auto& [flag, fragment] : request.overrides) apply_fragment(Field(fragment, flag), base, manifest);
+  if (request.workspace) {
+    const Json folder(*request.workspace);
+    manifest.workspace = {.path = base.resolve(Field(folder, "-C")), .mode = manifest.workspace.mode};
+  }
+  if (auto& syscalls = manifest.syscalls; names_a_file(syscalls.name)) {
+    syscalls.text = read_document(syscalls.name);
+    manifest.files.push_back(describe_manifest_file(syscalls.name, *syscalls.text));
+  }
+  return manifest;
+}
+
+}  // namespace remand

@@ -1,0 +1,33 @@
+// From `-m` and the flags to the effective manifest.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "manifest/manifest.hpp"
+
+namespace remand {
+
+inline constexpr std::size_t max_extends_depth = 16;
+inline constexpr std::size_t max_manifest_files = 64;
+
+// A flag, written as the manifest fragment that it stands for.
+struct Override {
+  std::string flag;
+  Json fragment;
+};
+
+struct ManifestRequest {
+  // A file or a preset.
+  std::optional<std::string> reference;
+  std::vector<Override> overrides;
+  // From -C. It wins over the manifest's workspace.
+  std::optional<std::string> workspace;
+  std::string current_directory;
+  std::string home;
+};
+
+Manifest load_manifest(const ManifestRequest& request);
+ManifestFile describe_manifest_file(const std::string& path, std::string_view content);
+
+}  // namespace remand

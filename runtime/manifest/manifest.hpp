@@ -1,0 +1,85 @@
+// The effective manifest: what is left once `extends`, `remove` and the flags have had their say.
+// Every path in it is absolute, except the workspace-relative patterns.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json.hpp"
+
+namespace remand {
+
+inline constexpr std::int64_t manifest_format_version = 1;
+
+enum class MountMode : std::uint8_t { read_only, cow, scratch, write_through };
+enum class Snapshot : std::uint8_t { automatic, overlay, copy };
+// The spellings, in the order of the enumerators.
+const Strings& mount_mode_names();
+const Strings& snapshot_names();
+const std::string& name_of(MountMode mode);
+
+struct Mount {
+  std::string path;
+  // Empty: the host's own `path`.
+  std::string source;
+  MountMode mode = MountMode::read_only;
+  bool optional = false;
+  // Where it was declared, for errors.
+  std::string origin;
+};
+
+struct Device {
+  std::string path;
+  std::string origin;
+};
+
+struct Workspace {
+  std::string path;
+  MountMode mode = MountMode::cow;
+  // Where a manifest named it. Empty for the current directory and for -C.
+  std::string origin;
+};
+
+struct Budgets {
+  std::optional<std::uint64_t> wall_ms;
+  std::optional<std::uint64_t> output_bytes;
+};
+
+// A file that the manifest was read from.
+struct ManifestFile {
+  // As it was reached: its last part, or any other, may be a symlink.
+  std::string path;
+  std::string real_path;
+  std::string sha256;
+};
+
+struct SyscallChoice {
+  // A shipped profile, or the path of a file.
+  std::string name = "default";
+  // The file's content, so that what was trusted is what is compiled.
+  std::optional<std::string> text;
+};
+
+struct Manifest {
+  std::string name;
+  Workspace workspace;
+  bool host_toolchains = true;
+  bool host_caches = true;
+  Snapshot snapshot = Snapshot::automatic;
+  std::vector<Mount> mounts;
+  std::vector<Device> devices;
+  Strings hide;
+  std::map<std::string, std::string> env_set;
+  Strings env_pass;
+  SyscallChoice syscalls;
+  Budgets budgets;
+  std::vector<ManifestFile> files;
+};
+
+// Itself a valid manifest.
+Json to_json(const Manifest& manifest);
+
+}  // namespace remand

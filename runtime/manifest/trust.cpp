@@ -1,0 +1,89 @@
+#include "manifest/trust.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/digest.hpp"
+#include "base/dir.hpp"
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "base/process.hpp"
+
+namespace remand {
+namespace {
+
+std::string records_folder(const std::string& state_directory) { return join_path(state_directory, "trusted"); }
+
+std::string record_name(const ManifestFile& file) { return sha256_hex(cat(file.real_path, '\0', file.sha256)); }
+
+bool exists(const std::string& path) { return ::faccessat(AT_FDCWD, path.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0; }
+
+Strings untrusted_trees(const Manifest& manifest, const std::string& current_directory) {
+  Strings trees{real_path_so_far(manifest.workspace.path)};
+  for (const auto& mount : manifest.mounts) {
+    if (mount.mode == MountMode::write_through)
+      trees.push_back(real_path_so_far(mount.source.empty() ? mount.path : mount.source));
+  }
+  // Otherwise a repository's manifest could escape the check by naming some other workspace.
+  if (!manifest.workspace.origin.empty() && exists(join_path(current_directory, ".git")))
+    trees.push_back(current_directory);
+  return trees;
+}
+
+// A symlink in the tree chooses the file just as well as the file's own content does.
+bool is_reached_through(const ManifestFile& file, const std::string& tree) {
+  if (is_below(file.real_path, tree)) return true;
+  for (std::string_view step = file.path; step != "/"; step = parent_of(step)) {
+    const auto name = name_of(step);
+    if (name == "." || name == ".." || name.empty()) continue;
+    if (is_below(join_path(real_path_so_far(std::string(parent_of(step))), name), tree)) return true;
+  }
+  return false;
+}
+
+Strings checked_pins(const Manifest& manifest, const Strings& pinned_digests) {
+  Strings pins;
+  for (const auto& given : pinned_digests)
+    pins.push_back(lowercase(given.starts_with("sha256:") ? given.substr(7) : given));
+  if (pins.empty()) return pins;
+  if (manifest.files.empty()) fail(code::usage, "--manifest-digest pins a manifest file, and none was given");
+  const auto& top = manifest.files.front();
+  if (!contains(pins, top.sha256)) {
+    fail(code::untrusted_manifest, printable(top.real_path), " does not match --manifest-digest: its SHA-256 is ",
+         top.sha256);
+  }
+  for (const auto& pin : pins) {
+    if (std::none_of(manifest.files.begin(), manifest.files.end(),
+                     [&](const auto& file) { return file.sha256 == pin; })) {
+      fail(code::untrusted_manifest, "--manifest-digest ", printable(pin), " matches none of the manifest's files");
+    }
+  }
+  return pins;
+}
+
+}  // namespace
+
+void record_trust(const std::string& state_directory, const ManifestFile& file) {
+  const Json record = Json::object({{"version", 1}, {"sha256", file.sha256}}).set_bytes("path", file.real_path);
+  Dir::create(records_folder(state_directory), 0700).replace(record_name(file), record.dump() + '\n');
+}
+
+void require_trust(const Manifest& manifest, const std::string& state_directory, const std::string& current_directory,
+                   const Strings& pinned_digests) {
+  const Strings pins = checked_pins(manifest, pinned_digests);
+  if (manifest.files.empty()) return;
+  const Strings trees = untrusted_trees(manifest, current_directory);
+  for (const auto& file : manifest.files) {
+    if (contains(pins, file.sha256) || exists(join_path(records_folder(state_directory), record_name(file)))) continue;
+    for (const auto& tree : trees) {
+      if (!is_reached_through(file, tree)) continue;
+      fail(code::untrusted_manifest, printable(file.path), " lies inside ", printable(tree),
+           ", which the workspace or the workload controls, and this content is not trusted. Read it, then run `remand "
+           "trust ",
+           printable_command({file.path}), "`, or pin it with --manifest-digest ", file.sha256);
+    }
+  }
+}
+
+}  // namespace remand

@@ -1,0 +1,17 @@
+// A cloned repository must not grant itself anything, so a manifest file that the workload or the
+// repository could have written counts only once the caller has vouched for its content.
+#pragma once
+
+#include "manifest/manifest.hpp"
+
+namespace remand {
+
+// Trust is for this content at this place: relative paths mean something else elsewhere.
+void record_trust(const std::string& state_directory, const ManifestFile& file);
+
+// Throws for a file within reach of the workspace that is neither trusted nor pinned, and for a
+// pin that the manifest does not match.
+void require_trust(const Manifest& manifest, const std::string& state_directory, const std::string& current_directory,
+                   const Strings& pinned_digests);
+
+}  // namespace remand

@@ -1,0 +1,96 @@
+// All that planning needs to know about the host. Paths are absolute and have no symlink in them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/process.hpp"
+#include "manifest/manifest.hpp"
+
+namespace remand {
+
+// A symlink on the way to a granted path, made again inside so that both spellings work.
+struct Link {
+  std::string path;
+  std::string destination;
+};
+
+struct HostPath {
+  std::string path;
+  mode_t mode = 0;
+  dev_t device = 0;
+  bool has_mounts_below = false;
+  // Overlayfs cannot copy up a file whose owner or group is not mapped.
+  bool has_foreign_owners = false;
+};
+
+struct HostMount {
+  HostPath source;
+  std::string target;
+  MountMode mode = MountMode::read_only;
+  // Where it was asked for, for errors.
+  std::string origin;
+};
+
+struct FileContent {
+  std::string path;
+  std::string content;
+};
+
+struct Caller {
+  IdPair ids;
+  // Who the workload is to the host. It differs from `ids` only for root.
+  IdPair host_ids;
+  std::string name;
+  std::string home;
+
+  bool is_remapped() const { return ids != host_ids; }
+  // The workload then owns root's files, even without capabilities.
+  bool is_root_on_host() const { return host_ids.user == 0; }
+};
+
+// Something to know about the sandbox. `explain` and the result show all; `shown` is for stderr.
+struct Warning {
+  enum class Shown : std::uint8_t { never, on_failure, always };
+  std::string text;
+  Shown shown = Shown::never;
+};
+
+struct HostFacts {
+  Caller caller;
+  HostPath home;
+  dev_t state_device = 0;
+  int landlock_abi = 0;
+
+  // The workspace first, then its git directory if that lies outside, then the manifest's mounts.
+  std::vector<HostMount> mounts;
+  std::vector<HostPath> system;
+  std::vector<HostPath> toolchains;
+  std::vector<HostPath> caches;
+  std::vector<HostPath> devices;
+  std::vector<Link> links;
+
+  // Host paths that no mount may show, and host files that are shown with other content.
+  Strings hidden;
+  std::vector<FileContent> replaced;
+  // Relative to the private home.
+  std::vector<FileContent> home_files;
+  std::map<std::string, std::string> environment;
+  std::vector<Warning> warnings;
+
+  // The mode of a host path, by lstat. Nothing when it is absent.
+  std::function<std::optional<mode_t>(const std::string&)> mode_at;
+
+  // Sources that the kernel has turned down as an overlay's layer or for an idmapped mount. Only
+  // trying tells, so a launch that learns of one plans again.
+  std::set<std::string> refused_as_layer;
+  std::set<std::string> refused_idmap;
+};
+
+}  // namespace remand

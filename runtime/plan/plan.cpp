@@ -1,0 +1,322 @@
+// The second half of planning: from grants to the steps that build the root.
+#include "plan/plan.hpp"
+
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "plan/grants.hpp"
+#include "plan/mask.hpp"
+
+namespace remand {
+namespace {
+
+using Access = AccessRule::Access;
+using Means = Grant::Means;
+using Reason = Grant::Reason;
+
+constexpr std::uint64_t writable = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+constexpr std::uint64_t read_only = writable | MOUNT_ATTR_RDONLY;
+constexpr std::uint64_t with_devices = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
+
+std::string in_root(std::string_view path) { return cat("root", path); }
+
+class StepWriter {
+ public:
+  StepWriter(const HostFacts& facts, const PlanOptions& options, Plan& plan)
+      : facts_(facts), options_(options), plan_(plan) {}
+
+  void write() {
+    add(step::MakeDirectory{"root"});
+    add(step::BindStaged{"root", "root", writable});
+    write_dev();
+    write_proc();
+    make_directories("/run");
+    for (const auto& grant : plan_.grants) write_grant(grant);
+    for (const auto& [path, destination] : facts_.links) {
+      if (make_room_for(path)) add(step::MakeLink{in_root(path), destination});
+    }
+    for (const auto& [name, content] : facts_.home_files) {
+      const std::string path = join_path(facts_.caller.home, name);
+      if (make_room_for(path)) add(step::MakeFile{in_root(path), content});
+    }
+  }
+
+ private:
+  void add(Step step) { plan_.steps.push_back(std::move(step)); }
+
+  std::string stage_name(std::string_view purpose) { return cat(purpose, '-', staged_++); }
+
+  std::string stage_directory(std::string_view purpose, mode_t mode = 0755) {
+    std::string name = stage_name(purpose);
+    add(step::MakeDirectory{name, mode});
+    return name;
+  }
+
+  // Whether the path lies in memory of the sandbox's own, where making things changes no host file.
+  bool is_private(std::string_view path) const {
+    const Grant* outer = plan_.grant_at(parent_of(path));
+    return outer == nullptr || outer->means == Means::memory;
+  }
+
+  void make_directories(std::string_view path) {
+    if (path == "/" || !made_.emplace(path).second) return;
+    make_directories(parent_of(path));
+    add(step::MakeDirectory{in_root(path)});
+  }
+
+  // Makes the parents of a new file or link. False when its place is taken or is not private.
+  bool make_room_for(const std::string& path) {
+    const bool is_under_leaf =
+        std::any_of(leaves_.begin(), leaves_.end(), [&](const auto& leaf) { return is_within(path, leaf); });
+    if (is_under_leaf || made_.contains(path) || !is_private(path) || is_within(path, "/proc")) return false;
+    make_directories(parent_of(path));
+    leaves_.push_back(path);
+    return true;
+  }
+
+  void make_mount_point(const std::string& path, mode_t mode) {
+    if (!S_ISDIR(mode)) {
+      if (make_room_for(path)) add(step::MakeFile{in_root(path), ""});
+    } else if (is_private(path)) {
+      make_directories(path);
+    }
+    // What the private grant itself holds starts from its mount point, wherever that is.
+    made_.insert(path);
+  }
+
+  void bind_host(const std::string& source, const std::string& staged, std::uint64_t attributes,
+                 bool idmapped = false) {
+    add(step::BindSource{plan_.sources.size(), staged, attributes});
+    plan_.sources.push_back(
+        {source, idmapped && facts_.caller.is_remapped() && !facts_.refused_idmap.contains(source)});
+  }
+
+  void write_dev() {
+    // Root on the host owns these nodes, and could chmod them through a writable mount.
+    const std::uint64_t attributes = with_devices | (facts_.caller.is_root_on_host() ? MOUNT_ATTR_RDONLY : 0);
+    for (const std::string path : {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}) {
+      if (!facts_.mode_at(path)) continue;
+      make_mount_point(path, S_IFCHR);
+      bind_host(path, in_root(path), attributes);
+    }
+    make_directories("/dev/pts");
+    add(step::MountFilesystem{
+        "devpts", {{"ptmxmode", "0666"}, {"mode", "0600"}, {"max", "256"}}, in_root("/dev/pts"), with_devices, ""});
+    const std::vector<Link> links{{"/dev/ptmx", "pts/ptmx"},
+                                  {"/dev/fd", "/proc/self/fd"},
+                                  {"/dev/stdin", "/proc/self/fd/0"},
+                                  {"/dev/stdout", "/proc/self/fd/1"},
+                                  {"/dev/stderr", "/proc/self/fd/2"}};
+    for (const auto& [path, destination] : links) {
+      if (make_room_for(path)) add(step::MakeLink{in_root(path), destination});
+    }
+  }
+
+  void write_proc() {
+    make_directories("/proc");
+    add(step::MountFilesystem{"proc", {}, in_root("/proc"), writable | MOUNT_ATTR_NOEXEC, ""});
+    // The kernel refuses a nested sandbox its own proc while any part of this one is covered.
+    if (options_.nested_sandboxes) return;
+    Strings sealed{"/proc/sys"};
+    if (facts_.caller.is_root_on_host()) {
+      sealed.insert(sealed.end(),
+                    {"/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs", "/proc/acpi", "/proc/scsi",
+                     "/proc/asound", "/proc/driver", "/proc/dynamic_debug", "/proc/pressure", "/proc/mtrr"});
+    }
+    for (const auto& path : sealed) {
+      if (facts_.mode_at(path)) add(step::BindStaged{in_root(path), in_root(path), read_only});
+    }
+    // The first names the keys of the caller's session. The others are for root alone.
+    Strings covered{"/proc/keys"};
+    if (facts_.caller.is_root_on_host()) {
+      covered.insert(covered.end(), {"/proc/timer_list", "/proc/slabinfo", "/proc/vmallocinfo", "/proc/kpageflags",
+                                     "/proc/kpagecount", "/proc/kpagecgroup"});
+    }
+    for (const auto& path : covered) {
+      if (facts_.mode_at(path)) cover(in_root(path), {MaskEntry::Kind::replaced, S_IFREG | 0444, ""});
+    }
+  }
+
+  // For a bind, which has no layer to put a mask in.
+  void cover(const std::string& staged, const MaskEntry& entry) {
+    const std::string name = stage_name("cover");
+    const mode_t permissions = entry.kind == MaskEntry::Kind::hidden ? 0 : entry.mode & 0777;
+    if (S_ISDIR(entry.mode)) {
+      add(step::MakeDirectory{name, permissions});
+    } else {
+      add(step::MakeFile{name, entry.content, permissions});
+    }
+    add(step::BindStaged{name, staged, read_only});
+  }
+
+  void write_grant(const Grant& grant) {
+    make_mount_point(grant.path, grant.source.mode);
+    switch (grant.means) {
+      case Means::memory:
+        return add(step::BindStaged{stage_directory("private", grant.path == facts_.caller.home ? 0700 : 01777),
+                                    in_root(grant.path), writable});
+      case Means::bind:
+        return write_bind(grant);
+      case Means::copy:
+        return write_copy(grant);
+      case Means::overlay:
+        break;
+    }
+    if (is_in_shared_home(grant)) return write_cache_from_home(grant);
+    write_overlay(grant, grant.source, mask_of(grant, grant.source.path), in_root(grant.path));
+  }
+
+  Mask mask_of(const Grant& grant, const std::string& layer_source) const {
+    Mask mask;
+    add_to_mask(facts_, plan_, grant, layer_source, mask);
+    return mask;
+  }
+
+  static bool shows_callers_files(const Grant& grant) {
+    return grant.reason != Reason::system && grant.reason != Reason::device;
+  }
+
+  void write_bind(const Grant& grant) {
+    const std::uint64_t attributes = grant.reason == Reason::device       ? with_devices | MOUNT_ATTR_RDONLY
+                                     : grant.mode == MountMode::read_only ? read_only
+                                                                          : writable;
+    bind_host(grant.source.path, in_root(grant.path), attributes, shows_callers_files(grant));
+    for (const auto& [name, entry] : mask_of(grant, grant.source.path)) {
+      const std::string path = join_path(grant.path, name);
+      if (entry.kind == MaskEntry::Kind::hidden && grant.reason == Reason::declared) {
+        plan_.warnings.push_back(
+            {cat(printable(path),
+                 " is hidden by a mount over it, which the host undoes if it creates or replaces the file")});
+      }
+      // A hidden symlink's destination is hidden in its own right.
+      const bool is_coverable = entry.mode != 0 && !S_ISLNK(entry.mode);
+      if (entry.kind != MaskEntry::Kind::ancestor && is_coverable) cover(in_root(path), entry);
+    }
+  }
+
+  // Returns the layer's folder on the stage.
+  std::string add_layer(Layer layer) {
+    if (plan_.layers.empty()) {
+      add(step::MakeDirectory{"layers"});
+      bind_host(options_.layers_directory, "layers", writable);
+    }
+    plan_.layers.push_back(std::move(layer));
+    return cat("layers/", plan_.layers.size() - 1);
+  }
+
+  void write_copy(const Grant& grant) {
+    const bool is_file = !S_ISDIR(grant.source.mode);
+    const std::string source(is_file ? parent_of(grant.source.path) : grant.source.path);
+    const std::string only(relative_to(grant.source.path, source));
+    const std::string folder =
+        add_layer({Layer::Kind::copy, source, only, grant.mode == MountMode::cow, mask_of(grant, source)});
+    add(step::BindStaged{join_path(folder + "/tree", only), in_root(grant.path), writable});
+  }
+
+  std::string write_mask(const Mask& mask, mode_t top_mode) {
+    std::string folder = stage_directory("mask", top_mode & 07777);
+    for (const auto& [name, entry] : mask) {
+      const std::string path = join_path(folder, name);
+      if (entry.kind == MaskEntry::Kind::hidden) {
+        add(step::MakeWhiteout{path});
+      } else if (S_ISDIR(entry.mode)) {
+        add(step::MakeDirectory{path, entry.mode & 07777});
+      } else {
+        add(step::MakeFile{path, entry.content, entry.mode & 07777});
+      }
+    }
+    return folder;
+  }
+
+  void write_overlay(const Grant& grant, const HostPath& source, const Mask& mask, const std::string& staged) {
+    const bool is_writable = grant.mode != MountMode::read_only;
+    std::string lower = stage_directory("lower");
+    bind_host(source.path, lower, writable, shows_callers_files(grant));
+    // Without an upper layer the kernel wants two lower ones, even if the mask is empty.
+    const bool has_mask = !mask.empty() || !is_writable;
+    if (has_mask) lower = cat(write_mask(mask, source.mode), ':', lower);
+    step::MountFilesystem overlay{
+        "overlay", {{"lowerdir", lower}, {"userxattr", ""}}, staged, is_writable ? writable : read_only, source.path};
+    // Otherwise files and their directories report different devices, and `du -x` skips the files.
+    if (has_mask || source.device != facts_.state_device) overlay.options.emplace_back("xino", "on");
+    if (is_writable) {
+      const std::string folder = add_layer({Layer::Kind::overlay, source.path, "", grant.mode == MountMode::cow, mask});
+      // Without "volatile", unmounting syncs the whole of the host's filesystem.
+      overlay.options.insert(overlay.options.end(),
+                             {{"upperdir", folder + "/upper"}, {"workdir", folder + "/work"}, {"volatile", ""}});
+    }
+    add(std::move(overlay));
+  }
+
+  bool is_in_shared_home(const Grant& grant) const {
+    const HostPath& home = facts_.home;
+    return grant.reason == Reason::cache && is_below(grant.source.path, home.path) && !home.has_mounts_below &&
+           !facts_.refused_as_layer.contains(home.path) && !facts_.refused_idmap.contains(home.path);
+  }
+
+  // An overlay costs as much as twenty binds, so one over the home serves every cache in it. It stays
+  // on the stage, and only the caches are bound into the root.
+  void write_cache_from_home(const Grant& grant) {
+    if (shared_home_.empty()) {
+      Mask mask;
+      for (const auto& cache : plan_.grants) {
+        if (is_in_shared_home(cache)) add_to_mask(facts_, plan_, cache, facts_.home.path, mask);
+      }
+      shared_home_ = stage_directory("home");
+      write_overlay(grant, facts_.home, mask, shared_home_);
+    }
+    add(step::BindStaged{join_path(shared_home_, relative_to(grant.source.path, facts_.home.path)), in_root(grant.path),
+                         writable});
+  }
+
+  const HostFacts& facts_;
+  const PlanOptions& options_;
+  Plan& plan_;
+  std::set<std::string> made_;
+  Strings leaves_;
+  std::string shared_home_;
+  std::size_t staged_ = 0;
+};
+
+std::vector<AccessRule> access_rules_for(const std::vector<Grant>& grants) {
+  // Debuggers write to /proc/PID/mem.
+  std::vector<AccessRule> rules{{"/", Access::read}, {"/dev", Access::devices}, {"/proc", Access::devices}};
+  for (const auto& grant : grants) {
+    if (grant.mode != MountMode::read_only)
+      rules.push_back({grant.path, S_ISSOCK(grant.source.mode) ? Access::socket : Access::write});
+  }
+  return rules;
+}
+
+}  // namespace
+
+Plan make_plan(const HostFacts& facts, const PlanOptions& options) {
+  if (options.nested_sandboxes && facts.caller.is_root_on_host()) {
+    fail(code::setup_failed,
+         "a nested system call profile leaves /proc/sys unmasked, and root cannot be mapped to another user "
+         "here, so the workload could write to it. Run remand as another user");
+  }
+  Plan plan{.ids = facts.caller.ids,
+            .host_ids = facts.caller.host_ids,
+            .landlock_abi = facts.landlock_abi,
+            .workspace = facts.mounts.at(0).target,
+            .warnings = facts.warnings};
+  choose_grants(facts, options, plan);
+  StepWriter(facts, options, plan).write();
+  // The first version of Landlock refuses every rename across directories, and any version refuses
+  // the mounts of a nested sandbox.
+  if (facts.landlock_abi >= 2 && !options.nested_sandboxes) plan.access_rules = access_rules_for(plan.grants);
+  if (options.nested_sandboxes) {
+    plan.warnings.push_back(
+        {"nested sandboxes are permitted: the workload can make namespaces and mounts, and neither Landlock's "
+         "file rules nor the masks over /proc apply"});
+  }
+  for (const auto& [name, value] : facts.environment) plan.environment.push_back(cat(name, '=', value));
+  return plan;
+}
+
+}  // namespace remand

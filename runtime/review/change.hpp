@@ -1,0 +1,50 @@
+// A change as a reviewer sees it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/json.hpp"
+#include "changes/change_set.hpp"
+
+namespace remand {
+
+struct Flag {
+  std::string rule;
+  std::string reason;
+  // The change stays out of a patch or an apply until the reviewer allows it.
+  bool holds = false;
+};
+
+struct Change {
+  enum class Kind : std::uint8_t { added, modified, deleted, renamed };
+  Kind kind = Kind::modified;
+  const Entry* entry = nullptr;
+  // For a rename, the entry that went away.
+  const Entry* source = nullptr;
+  // Objects, refs, logs and the index: git's own record of what else is listed.
+  bool is_git_data = false;
+  std::vector<Flag> flags;
+
+  const FileState& before() const { return (source != nullptr ? source : entry)->before; }
+  const FileState& after() const { return entry->after; }
+  std::string_view kind_name() const;
+  bool is_held() const;
+};
+
+// The changes point into the set, which must outlive them. A directory that comes or goes with the
+// files in it is not listed.
+std::vector<Change> list_changes(const ChangeSet& set);
+
+// Whether one of the `--allow-held` values names the change's path, or each rule that holds it.
+bool is_allowed(const ChangeSet& set, const Change& change, const Strings& allowances);
+
+Json to_json(const ChangeSet& set, const Change& change);
+Json to_json(const ChangeSet& set, const std::vector<Change>& changes);
+
+// "1 added, 2 modified, and 9 files of git's own data"
+std::string tally(const std::vector<Change>& changes);
+// "old -> new", with "/" after a directory. Safe to print.
+std::string title_of(const ChangeSet& set, const Change& change);
+
+}  // namespace remand

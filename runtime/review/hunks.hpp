@@ -1,0 +1,35 @@
+// Line differences, from libgit2. Only the review helper links this.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "changes/change_set.hpp"
+
+namespace remand {
+
+struct DiffLine {
+  // '+', '-' or ' '.
+  char origin;
+  // With its newline, unless it is a last line that has none.
+  std::string text;
+};
+
+struct Hunk {
+  int old_start;
+  int old_count;
+  int new_start;
+  int new_count;
+  std::vector<DiffLine> lines;
+
+  // "@@ -1,3 +1,4 @@"
+  std::string header() const;
+};
+
+// Nothing when either side is binary, or too large to compare in memory. A side without content
+// counts as empty.
+std::optional<std::vector<Hunk>> diff_states(const ChangeSet& set, const FileState& before, const FileState& after);
+std::vector<Hunk> diff_texts(std::string_view before, std::string_view after);
+
+}  // namespace remand

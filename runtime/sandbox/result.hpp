@@ -1,0 +1,41 @@
+// How a command ended.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/json.hpp"
+#include "sandbox/pumps.hpp"
+
+namespace remand {
+
+inline constexpr std::int64_t result_format_version = 1;
+inline constexpr int exit_over_budget = 124;
+inline constexpr int exit_failed = 125;
+
+struct Overrun {
+  // The key in the manifest's `budgets`.
+  std::string budget;
+  std::string limit;
+  std::string used;
+};
+
+struct CommandResult {
+  int status = 0;
+  std::optional<int> signal;
+  std::optional<Overrun> overrun;
+  // Why the program could not be executed. `status` is then 126 or 127.
+  std::optional<std::string> exec_error;
+  std::uint64_t wall_ms = 0;
+  Capture output;
+  Capture errors;
+
+  int exit_code() const { return overrun ? exit_over_budget : signal ? 128 + *signal : status; }
+};
+
+// The fields `outcome`, `exit_code`, `signal` and `budget`.
+Json describe_outcome(const CommandResult& result);
+// What the caller must be told about how it ended, if anything.
+std::optional<std::string> explain_outcome(const CommandResult& result);
+
+}  // namespace remand

@@ -1,0 +1,96 @@
+#include "sandbox/sandbox.hpp"
+
+#include "base/error.hpp"
+#include "base/units.hpp"
+#include "changes/layers.hpp"
+
+namespace remand {
+namespace {
+
+// True when the refusals are news, so that another plan will differ.
+bool learn(const Refusals& refusals, HostFacts& facts) {
+  const std::size_t known = facts.refused_as_layer.size() + facts.refused_idmap.size();
+  facts.refused_as_layer.insert(refusals.as_layer.begin(), refusals.as_layer.end());
+  facts.refused_idmap.insert(refusals.idmap.begin(), refusals.idmap.end());
+  return facts.refused_as_layer.size() + facts.refused_idmap.size() > known;
+}
+
+Refusals overlays_of(const Plan& plan) {
+  Refusals refusals;
+  for (const auto& layer : plan.layers) {
+    if (layer.kind == Layer::Kind::overlay) refusals.as_layer.push_back(layer.source);
+  }
+  return refusals;
+}
+
+}  // namespace
+
+Sandbox::Sandbox(const Store& store, Blueprint blueprint, const Requester& requester)
+    : blueprint_(std::move(blueprint)), folder_(store.create(blueprint_.id)) {
+  try {
+    start(store, requester);
+  } catch (...) {
+    jail_.reset();
+    store.remove(folder_);
+    throw;
+  }
+}
+
+// Init makes its network while the layers are created here, and its mounts while the records are written.
+void Sandbox::start(const Store& store, const Requester& requester) {
+  HostFacts& facts = blueprint_.facts;
+  Plan& plan = blueprint_.plan;
+  while (!can_hold_overlay(folder_.dir) && learn(overlays_of(plan), facts)) plan = make_plan(facts, blueprint_.options);
+  record_ = Json::object({{"id", folder_.id}, {"started_ns", wall_clock_ns()}, {"labels", requester.labels}});
+  record_.set_bytes("workspace", facts.mounts.at(0).source.path)
+      .set_bytes("owner", requester.owner)
+      .set_byte_list("command", requester.command);
+  const auto owner = facts.caller.is_remapped() ? std::optional(plan.host_ids) : std::nullopt;
+  for (;;) {
+    jail_ = std::make_unique<Jail>(plan, blueprint_.profile);
+    for (auto& warning : create_layers(folder_.dir, plan.layers, owner))
+      plan.warnings.push_back({std::move(warning), Warning::Shown::always});
+    jail_->build();
+    folder_.write(record_file_name, record_.set("layers", to_json(plan.layers)));
+    if (!audit_) write_first_records(store, requester);
+    const auto refusals = jail_->await_ready();
+    if (!refusals) return;
+
+    jail_.reset();
+    folder_.dir.remove_tree(record_file_name);
+    remove_layers(folder_);
+    if (!learn(*refusals, facts)) fail(code::setup_failed, "the kernel refuses a mount that has no alternative");
+    plan = make_plan(facts, blueprint_.options);
+  }
+}
+
+void Sandbox::write_first_records(const Store& store, const Requester& requester) {
+  const std::string workspace = record_.bytes("workspace");
+  store.list_under(workspace, folder_.id);
+  if (requester.directory != workspace && !blueprint_.manifest.workspace.origin.empty())
+    store.list_under(requester.directory, folder_.id);
+
+  Json files = Json::array();
+  for (const auto& file : blueprint_.manifest.files)
+    files.push(Json::object({{"path", file.real_path}, {"sha256", file.sha256}}));
+  audit_.emplace(folder_.dir, folder_.id);
+  audit_->record("start", Json::object({{"version", audit_format_version},
+                                        {"remand", REMAND_VERSION},
+                                        {"uid", blueprint_.plan.ids.user},
+                                        {"owner", requester.owner},
+                                        {"labels", requester.labels},
+                                        {"manifest", to_json(blueprint_.manifest)},
+                                        {"manifest_files", files}}));
+}
+
+JailUsage Sandbox::halt() { return jail_->stop(); }
+
+SealedChanges Sandbox::finish(const Json& how) {
+  // Init is unmounting meanwhile.
+  SealedChanges sealed = seal_and_log(folder_, record_, *audit_, how);
+  jail_.reset();
+  remove_layers(folder_);
+  return sealed;
+}
+
+}  // namespace remand

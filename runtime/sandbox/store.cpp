@@ -1,0 +1,135 @@
+#include "sandbox/store.hpp"
+
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/digest.hpp"
+#include "base/error.hpp"
+#include "base/path.hpp"
+
+namespace remand {
+namespace {
+
+constexpr std::string_view sandboxes_folder = "sandboxes";
+constexpr std::string_view workspaces_folder = "workspaces";
+
+// A state directory that somebody made beforehand is closed too, unless it also holds other things.
+void make_private(const std::string& path) {
+  const Dir state = Dir::create(path, 0700);
+  const auto entries = state.list(2);
+  const bool is_ours_alone = entries.empty() || (entries.size() == 1 && entries[0].name == "trusted");
+  if (is_ours_alone && (state.status().st_mode & S_ISVTX) == 0) ::fchmod(state.number(), 0700);
+}
+
+}  // namespace
+
+Json SandboxFolder::read(const char* name) const {
+  const auto text = dir.read(name);
+  if (!text) return {};
+  Json content = Json::parse(*text, join_path(path, name), code::damaged);
+  if (content["version"].integer() > state_format_version)
+    fail(code::unsupported, "sandbox ", id, " was made by a newer remand");
+  return content;
+}
+
+void SandboxFolder::write(const char* name, Json content) const {
+  dir.replace(name, content.set("version", state_format_version).dump() + '\n');
+}
+
+bool SandboxFolder::try_lock() const {
+  for (int attempt = 0; attempt < 20; ++attempt) {
+    if (::flock(dir.number(), LOCK_EX | LOCK_NB) == 0) return true;
+    if (errno != EWOULDBLOCK) fail_errno("cannot lock ", printable(path));
+    ::usleep(5000);
+  }
+  return false;
+}
+
+bool SandboxFolder::is_locked_by_another() const {
+  const Dir again = dir.child("");
+  return ::flock(again.number(), LOCK_SH | LOCK_NB) != 0;
+}
+
+std::string Store::folder_path(std::string_view id) const { return cat(path_, '/', sandboxes_folder, '/', id); }
+
+SandboxFolder Store::create(const std::string& id) const {
+  const std::string all_path = join_path(path_, sandboxes_folder);
+  Dir all = Dir::try_open(all_path);
+  if (!all) {
+    make_private(path_);
+    all = Dir::create(all_path, 0700);
+  }
+  if (all.status().st_uid != ::geteuid()) {
+    fail(code::setup_failed, "the state directory ", printable(path_),
+         " is another user's; set REMAND_STATE_DIR to one of your own");
+  }
+  if (::mkdirat(all.number(), id.c_str(), 0700) != 0) fail_errno("cannot create a folder in ", printable(all_path));
+  SandboxFolder folder{id, folder_path(id), all.child(id)};
+  if (!folder.try_lock()) fail(code::busy, "sandbox ", id, " is in use");
+  return folder;
+}
+
+void Store::list_under(const std::string& directory, const std::string& id) const {
+  const Fd list = Dir::create(join_path(path_, workspaces_folder), 0700)
+                      .open_file(sha256_hex(directory), O_WRONLY | O_CREAT | O_APPEND, 0600);
+  write_all(list, id + '\n', "the workspace's list of sandboxes");
+}
+
+void Store::remove(const SandboxFolder& folder) const {
+  // Without its record the folder is no sandbox, however far the rest gets.
+  folder.dir.remove_tree(record_file_name);
+  Dir::open(join_path(path_, sandboxes_folder)).remove_tree(folder.id);
+}
+
+Strings Store::ids_under(const std::string& directory) const {
+  const std::string list = read_file(cat(path_, '/', workspaces_folder, '/', sha256_hex(directory))).value_or("");
+  const auto ids = words(list);
+  return {ids.rbegin(), ids.rend()};
+}
+
+Strings Store::all_ids() const {
+  Strings ids;
+  for (auto& entry : Dir::try_open(join_path(path_, sandboxes_folder)).list()) ids.push_back(std::move(entry.name));
+  return ids;
+}
+
+std::optional<SandboxFolder> Store::open(const std::string& id) const {
+  SandboxFolder folder{id, folder_path(id), Dir::try_open(folder_path(id))};
+  if (!folder.dir.status_of(record_file_name)) return std::nullopt;
+  return folder;
+}
+
+SandboxFolder Store::find_by_id(const std::string& prefix, const std::string& owner) const {
+  Strings matches;
+  bool is_anothers = false;
+  for (const auto& id : all_ids()) {
+    const auto folder = !prefix.empty() && id.starts_with(prefix) ? open(id) : std::nullopt;
+    if (!folder) continue;
+    const bool is_own = folder->read(record_file_name).bytes("owner") == owner;
+    if (is_own) matches.push_back(id);
+    is_anothers = is_anothers || !is_own;
+  }
+  if (matches.size() > 1)
+    fail(code::ambiguous, counted(matches.size(), "id"), " start with ", prefix, ", such as ", matches[0], " and ",
+         matches[1]);
+  if (auto folder = matches.empty() ? std::nullopt : open(matches[0])) return std::move(*folder);
+  if (is_anothers) fail(code::wrong_owner, "sandbox ", printable(prefix), " has another owner; see --owner");
+  fail(code::not_found, "no sandbox has the id \"", printable(prefix), "\"; `remand ls` lists them");
+}
+
+SandboxFolder Store::find(const SandboxSelector& selector) const {
+  if (selector.id) return find_by_id(*selector.id, selector.owner);
+  for (std::string directory = selector.directory;; directory = parent_of(directory)) {
+    for (const auto& id : ids_under(directory)) {
+      auto folder = open(id);
+      if (folder && folder->read(record_file_name).bytes("owner") == selector.owner) return std::move(*folder);
+    }
+    if (directory == "/") break;
+  }
+  fail(code::not_found, "no sandbox has ", printable(selector.directory),
+       " as its workspace; `remand ls` lists the others");
+}
+
+}  // namespace remand

@@ -1,0 +1,66 @@
+// The state directory: a folder for each sandbox, and a list of them for each workspace.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/dir.hpp"
+#include "base/json.hpp"
+
+namespace remand {
+
+inline constexpr std::int64_t state_format_version = 1;
+// Written at the start: who asked for what.
+inline constexpr const char* record_file_name = "sandbox.json";
+// Written once the changes are sealed: how it ended.
+inline constexpr const char* ending_file_name = "ending.json";
+
+struct SandboxFolder {
+  std::string id;
+  std::string path;
+  Dir dir;
+
+  // Null when the file is absent.
+  Json read(const char* name) const;
+  void write(const char* name, Json content) const;
+  // The supervisor holds the lock for as long as it lives, so the kernel tells a running sandbox
+  // from an interrupted one. Waits out a command that only looks.
+  bool try_lock() const;
+  bool is_locked_by_another() const;
+};
+
+struct SandboxSelector {
+  // An id or a unique prefix of one. Absent: the newest sandbox of `directory`, or of a folder above.
+  std::optional<std::string> id;
+  std::string directory;
+  std::string owner;
+};
+
+class Store {
+ public:
+  // Creates nothing.
+  explicit Store(std::string path) : path_(std::move(path)) {}
+
+  const std::string& path() const { return path_; }
+  std::string folder_path(std::string_view id) const;
+
+  // The folder comes locked.
+  SandboxFolder create(const std::string& id) const;
+  void list_under(const std::string& directory, const std::string& id) const;
+  void remove(const SandboxFolder& folder) const;
+
+  SandboxFolder find(const SandboxSelector& selector) const;
+  // Of the sandboxes that were started from the directory, or have it as their workspace. Newest first.
+  Strings ids_under(const std::string& directory) const;
+  Strings all_ids() const;
+  // Nothing when it has been removed.
+  std::optional<SandboxFolder> open(const std::string& id) const;
+
+ private:
+  SandboxFolder find_by_id(const std::string& prefix, const std::string& owner) const;
+
+  std::string path_;
+};
+
+}  // namespace remand

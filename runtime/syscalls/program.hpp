@@ -1,0 +1,24 @@
+// Classic BPF programs for seccomp.
+#pragma once
+
+#include <linux/filter.h>
+
+#include <span>
+#include <vector>
+
+namespace remand {
+
+using BpfProgram = std::vector<sock_filter>;
+
+// One program in which `second` decides the calls that `first` allows. The kernel compiles each
+// filter that is installed, so one is quicker than two.
+BpfProgram chain(std::span<const sock_filter> first, std::span<const sock_filter> second);
+
+struct SyscallProfile {
+  BpfProgram program;
+  // The workload may build sandboxes of its own. Landlock's file rules and the masks over /proc
+  // would each prevent that, so both are left out.
+  bool nested = false;
+};
+
+}  // namespace remand

@@ -1,0 +1,53 @@
+// A subcommand's command line, described as data. CLI11 does the parsing, and its header stays in
+// arguments.cpp.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/text.hpp"
+
+namespace remand {
+
+struct Option {
+  // "-m,--manifest". The last name is the key in `Arguments`.
+  std::string_view names;
+  // Empty for a flag.
+  std::string_view value_name;
+  std::string_view help;
+  bool repeats = false;
+};
+
+class Arguments {
+ public:
+  Strings operands;
+  std::map<std::string, Strings, std::less<>> given;
+
+  bool has(std::string_view name) const { return given.contains(name); }
+  std::optional<std::string> value(std::string_view name) const;
+  Strings values(std::string_view name) const;
+  // Throws when more than one of them is given.
+  void allow_one_of(const Strings& names) const;
+};
+
+struct CommandLine {
+  // For the usage line, as in "[ID]".
+  std::string_view operands;
+  std::size_t least_operands = 0;
+  std::size_t most_operands = 0;
+  // The operands are a command to run, so the first ends remand's own options.
+  bool takes_command = false;
+  std::vector<Option> options;
+  // Options of the interface that this version refuses by name.
+  Strings unsupported;
+  std::string_view example;
+  int (*run)(const Arguments&) = nullptr;
+};
+
+// Nothing when help was asked for, and has been printed.
+std::optional<Arguments> parse_arguments(std::string_view name, std::string_view summary, const CommandLine& line,
+                                         const Strings& words);
+
+}  // namespace remand

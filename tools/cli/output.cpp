@@ -1,0 +1,42 @@
+#include "cli/output.hpp"
+
+#include <algorithm>
+
+#include "base/fd.hpp"
+#include "sandbox/result.hpp"
+
+namespace remand {
+
+void print(std::string_view text) { write_all(standard_output, text, "to standard output"); }
+
+void print_json(const Json& value) { print(value.dump() += '\n'); }
+
+void say(std::string_view line) { try_write_all(standard_error, cat("remand: ", printable_line(line), '\n')); }
+
+Json describe_failure(const Error& error) {
+  return Json::object({{"version", result_format_version},
+                       {"id", {}},
+                       {"outcome", "failed"},
+                       {"exit_code", exit_failed},
+                       {"budget", {}},
+                       {"error", Json::object({{"code", error.code()}, {"message", error.what()}})},
+                       {"changes", Json::array()},
+                       {"denials", Json::array()}});
+}
+
+std::string format_table(const std::vector<Strings>& rows) {
+  std::vector<std::size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t at = 0; at + 1 < row.size(); ++at) widths[at] = std::max(widths[at], row[at].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (std::size_t at = 0; at + 1 < row.size(); ++at)
+      append(text, row[at], std::string(widths[at] - row[at].size() + 2, ' '));
+    append(text, row.back(), '\n');
+  }
+  return text;
+}
+
+}  // namespace remand

@@ -1,0 +1,20 @@
+// Standard output carries the answer and nothing else. remand's own lines go to standard error.
+#pragma once
+
+#include <string_view>
+
+#include "base/error.hpp"
+#include "base/json.hpp"
+
+namespace remand {
+
+void print(std::string_view text);
+void print_json(const Json& value);
+// One line, after "remand: ".
+void say(std::string_view line);
+// The result of a command that remand could not carry out.
+Json describe_failure(const Error& error);
+// Pads each column but the last.
+std::string format_table(const std::vector<Strings>& rows);
+
+}  // namespace remand

@@ -1,0 +1,72 @@
+#include "remand/manifest_options.hpp"
+
+#include <unistd.h>
+
+#include "base/error.hpp"
+
+namespace remand {
+namespace {
+
+Json list_of(Json item) { return Json::array().push(std::move(item)); }
+
+// A path may hold colons of its own, so the last part is a mode unless the whole names a file.
+Json mount_fragment(const std::string& text) {
+  Json mount = Json::object({{"path", text}});
+  const auto colon = text.rfind(':');
+  if (colon != std::string::npos) {
+    const std::string mode = text.substr(colon + 1);
+    if (contains(mount_mode_names(), mode) || (::access(text.c_str(), F_OK) != 0 && !contains(mode, "/"))) {
+      mount.set("path", text.substr(0, colon)).set("mode", mode);
+    }
+  }
+  return Json::object({{"mounts", list_of(mount)}});
+}
+
+Json environment_fragment(const std::string& text) {
+  const auto equals = text.find('=');
+  const Json env = equals == std::string::npos
+                       ? Json::object({{"pass", list_of(text)}})
+                       : Json::object({{"set", Json::object().set(text.substr(0, equals), text.substr(equals + 1))}});
+  return Json::object({{"env", env}});
+}
+
+Json budget_fragment(std::string_view budget, const std::string& text) {
+  return Json::object({{"budgets", Json::object({{budget, text}})}});
+}
+
+}  // namespace
+
+std::vector<Option> with_manifest_options(std::vector<Option> options) {
+  options.insert(options.begin(),
+                 {
+                     {"-m,--manifest", "FILE|PRESET", "The manifest (default: $REMAND_MANIFEST, else none)"},
+                     {"--manifest-digest", "SHA256", "Accept a manifest file only with this content", true},
+                     {"-C", "DIR", "The workspace (default: the current directory)"},
+                     {"--mount", "PATH[:MODE]", "Show a host path: ro (default), cow, scratch or write-through", true},
+                     {"--env", "K[=V]", "Set a variable, or pass on the caller's", true},
+                     {"--timeout", "DURATION", "The wall budget, such as 30s"},
+                     {"--memory", "SIZE", "The memory budget, such as 1GiB"},
+                     {"--isolation", "TIER", "namespaces"},
+                 });
+  return options;
+}
+
+ManifestRequest manifest_request_from(const Arguments& arguments, const Caller& caller) {
+  ManifestRequest request{
+      .reference = arguments.has("--manifest") ? arguments.value("--manifest") : environment_value("REMAND_MANIFEST"),
+      .workspace = arguments.value("-C"),
+      .current_directory = current_directory(),
+      .home = caller.home};
+  auto& overrides = request.overrides;
+  for (const auto& mount : arguments.values("--mount")) overrides.push_back({"--mount", mount_fragment(mount)});
+  for (const auto& variable : arguments.values("--env")) overrides.push_back({"--env", environment_fragment(variable)});
+  if (const auto timeout = arguments.value("--timeout"))
+    overrides.push_back({"--timeout", budget_fragment("wall", *timeout)});
+  if (const auto memory = arguments.value("--memory"))
+    overrides.push_back({"--memory", budget_fragment("memory", *memory)});
+  if (const auto tier = arguments.value("--isolation"))
+    overrides.push_back({"--isolation", Json::object({{"isolation", *tier}})});
+  return request;
+}
+
+}  // namespace remand

@@ -1,0 +1,146 @@
+// `remand explain` and `remand trust`.
+#include <algorithm>
+
+#include "base/field.hpp"
+#include "base/path.hpp"
+#include "cli/output.hpp"
+#include "cli/selection.hpp"
+#include "host/caller.hpp"
+#include "host/survey.hpp"
+#include "manifest/budget_keys.hpp"
+#include "manifest/trust.hpp"
+#include "remand/manifest_options.hpp"
+#include "remand/subcommands.hpp"
+#include "sandbox/blueprint.hpp"
+
+namespace remand {
+namespace {
+
+Strings warnings_of(const Blueprint& blueprint) {
+  Strings warnings;
+  for (const auto& path : readable_credentials(blueprint.facts, blueprint.plan)) {
+    warnings.push_back(cat(printable(path), R"( is readable inside and may hold credentials; list it under "hide")"));
+  }
+  for (const auto& warning : blueprint.plan.warnings) warnings.push_back(warning.text);
+  return warnings;
+}
+
+std::string_view reason_of(const Grant& grant) {
+  constexpr std::array<std::string_view, 6> names{"declared", "system", "toolchain", "cache", "device", "private"};
+  return names.at(static_cast<std::size_t>(grant.reason));
+}
+
+Json explain_as_json(const Blueprint& blueprint) {
+  Json grants = Json::array();
+  for (const auto& grant : blueprint.plan.grants) {
+    Json entry =
+        Json::object({{"mode", name_of(grant.mode)}, {"reason", reason_of(grant)}}).set_bytes("path", grant.path);
+    grants.push(grant.source.path.empty() ? entry : entry.set_bytes("source", grant.source.path));
+  }
+  Json variables = Json::array();
+  for (const auto& [name, value] : blueprint.facts.environment) variables.push(name);
+  return Json::object({{"version", 1},
+                       {"manifest", to_json(blueprint.manifest)},
+                       {"grants", grants},
+                       {"hidden", blueprint.facts.hidden},
+                       {"environment", variables},
+                       {"enforcement", describe_enforcement(blueprint)},
+                       {"warnings", warnings_of(blueprint)}});
+}
+
+void add_section(std::string& text, std::string_view title, const Strings& lines) {
+  if (lines.empty()) return;
+  append(text, text.empty() ? "" : "\n", title, '\n');
+  for (const auto& line : lines) append(text, "  ", printable_line(line), '\n');
+}
+
+std::string explain_as_text(const Blueprint& blueprint) {
+  const auto paths_with = [&](MountMode mode) {
+    Strings lines;
+    for (const auto& grant : blueprint.plan.grants) {
+      if (grant.mode != mode) continue;
+      const bool is_moved = !grant.source.path.empty() && grant.source.path != grant.path;
+      const auto reason = grant.path == blueprint.plan.workspace ? "workspace" : reason_of(grant);
+      lines.push_back(cat(printable(grant.path), "  (", reason,
+                          is_moved ? cat(", from ", printable(grant.source.path)) : "",
+                          grant.means == Grant::Means::copy ? ", copied" : "", ')'));
+    }
+    return lines;
+  };
+  Strings variables;
+  for (const auto& [name, value] : blueprint.facts.environment) variables.push_back(name);
+  Strings budgets;
+  const Json limits = to_json(blueprint.manifest.budgets);
+  for (const auto& key : limits.keys())
+    budgets.push_back(cat(key, ": ", limits[key].is(Json::Kind::string) ? limits[key].text() : limits[key].dump()));
+
+  std::string text;
+  add_section(text, "Warnings", warnings_of(blueprint));
+  add_section(text, "Writes that reach the host at once, unreviewed", paths_with(MountMode::write_through));
+  add_section(text, "Writes that are held for review", paths_with(MountMode::cow));
+  add_section(text, "Writes that are thrown away", paths_with(MountMode::scratch));
+  add_section(text, "Read-only", paths_with(MountMode::read_only));
+  add_section(text, "Hidden (what git tracks stays readable in its history)", blueprint.facts.hidden);
+  add_section(text, "Network", {"none but the sandbox's own loopback"});
+  add_section(text, "Environment", {join(variables, " ")});
+  add_section(text, "System calls", {blueprint.manifest.syscalls.name});
+  add_section(text, "Budgets", budgets);
+  return text;
+}
+
+// It runs nothing, so it asks for no trust: this is how one reads a manifest before trusting it.
+int run_explain(const Arguments& arguments) {
+  const Caller caller = find_caller();
+  const Store store(find_state_directory(caller));
+  const ManifestRequest request = manifest_request_from(arguments, caller);
+  Blueprint blueprint = make_blueprint(load_manifest(request), caller, store);
+  try {
+    require_trust(blueprint.manifest, store.path(), request.current_directory, arguments.values("--manifest-digest"));
+  } catch (const Error& error) {
+    blueprint.plan.warnings.insert(blueprint.plan.warnings.begin(), {cat("`run` would refuse: ", error.what())});
+  }
+  if (arguments.has("--json")) {
+    print_json(explain_as_json(blueprint));
+  } else {
+    print(explain_as_text(blueprint));
+  }
+  return 0;
+}
+
+int run_trust(const Arguments& arguments) {
+  const Store store = open_store();
+  std::vector<ManifestFile> files;
+  for (const auto& path : arguments.operands) {
+    const std::string text = read_document(path);
+    Json::parse(text, path, code::invalid_manifest);
+    files.push_back(describe_manifest_file(path, text));
+  }
+  Json trusted = Json::array();
+  for (const auto& file : files) {
+    record_trust(store.path(), file);
+    trusted.push(Json::object({{"sha256", file.sha256}}).set_bytes("path", file.real_path));
+    if (!arguments.has("--json")) say(cat("trusted ", printable(file.real_path), " with SHA-256 ", file.sha256));
+  }
+  if (arguments.has("--json")) print_json(Json::object({{"trusted", trusted}}));
+  return 0;
+}
+
+}  // namespace
+
+CommandLine explain_line() {
+  return {.options = with_manifest_options({json_option, owner_option}),
+          .unsupported = {"--since", "--for-model", "--allow-host", "--secret"},
+          .example = "remand explain -m remand.json",
+          .run = run_explain};
+}
+
+CommandLine trust_line() {
+  return {.operands = "FILE...",
+          .least_operands = 1,
+          .most_operands = SIZE_MAX,
+          .options = {json_option, owner_option},
+          .example = "remand trust remand.json",
+          .run = run_trust};
+}
+
+}  // namespace remand

@@ -1,0 +1,103 @@
+// `remand ls` and `remand discard`.
+#include <algorithm>
+
+#include "base/units.hpp"
+#include "cli/output.hpp"
+#include "cli/selection.hpp"
+#include "remand/subcommands.hpp"
+#include "sandbox/ending.hpp"
+
+namespace remand {
+namespace {
+
+Json describe(const SandboxFolder& folder, const Json& record) {
+  const Json ending = folder.read(ending_file_name);
+  Json json = Json::object({{"id", folder.id},
+                            {"status", status_of(folder, ending)},
+                            {"started", format_time(record["started_ns"].integer())},
+                            {"labels", record["labels"]},
+                            {"outcome", ending["outcome"]},
+                            {"exit_code", ending["exit_code"]},
+                            {"changes", ending["changes"]},
+                            {"digest", ending["digest"]}});
+  json.set_bytes("owner", record.bytes("owner"))
+      .set_bytes("workspace", record.bytes("workspace"))
+      .set_byte_list("command", record.byte_list("command"));
+  return json;
+}
+
+Strings row_of(const Json& sandbox) {
+  const auto number = [&](std::string_view key) {
+    return sandbox[key].is(Json::Kind::null) ? "-" : sandbox[key].dump();
+  };
+  Strings command = sandbox.byte_list("command");
+  if (command.size() == 3 && command[0] == "/bin/sh" && command[1] == "-c") command = {command[2]};
+  std::string shown = command.size() == 1 ? command[0] : join(command, " ");
+  if (shown.size() > 60) shown = shown.substr(0, 57) + "...";
+  return {sandbox["id"].text(),
+          sandbox["status"].text(),
+          number("exit_code"),
+          number("changes"),
+          sandbox["started"].text().substr(0, 19) + 'Z',
+          printable(sandbox.bytes("workspace")),
+          printable(shown)};
+}
+
+int run_ls(const Arguments& arguments) {
+  const Store store = open_store();
+  const std::string owner = owner_from(arguments);
+  std::vector<Json> sandboxes;
+  for (const auto& id : store.all_ids()) {
+    try {
+      const auto folder = store.open(id);
+      const Json record = folder ? folder->read(record_file_name) : Json();
+      if (folder && record.bytes("owner") == owner) sandboxes.push_back(describe(*folder, record));
+    } catch (const Error& error) {
+      say(cat("skipped ", id, ": ", error.what()));
+    }
+  }
+  std::sort(sandboxes.begin(), sandboxes.end(),
+            [](const Json& a, const Json& b) { return a["started"].text() > b["started"].text(); });
+  if (arguments.has("--json")) {
+    Json list = Json::array();
+    for (auto& sandbox : sandboxes) list.push(std::move(sandbox));
+    print_json(list);
+  } else if (sandboxes.empty()) {
+    say("no sandboxes");
+  } else {
+    std::vector<Strings> rows{{"ID", "STATUS", "EXIT", "CHANGES", "STARTED", "WORKSPACE", "COMMAND"}};
+    std::transform(sandboxes.begin(), sandboxes.end(), std::back_inserter(rows), row_of);
+    print(format_table(rows));
+  }
+  return 0;
+}
+
+int run_discard(const Arguments& arguments) {
+  const SandboxSelector selector = selector_from(arguments);
+  if (!selector.id) fail(code::usage, "name the sandbox to discard; `remand ls` lists them");
+  const Store store = open_store();
+  const SandboxFolder folder = store.find(selector);
+  if (!folder.try_lock()) fail(code::busy, "sandbox ", folder.id, " is still running");
+  store.remove(folder);
+  if (arguments.has("--json")) {
+    print_json(Json::object({{"id", folder.id}, {"outcome", "discarded"}}));
+  } else {
+    say(cat("discarded ", folder.id));
+  }
+  return 0;
+}
+
+}  // namespace
+
+CommandLine ls_line() { return {.options = {json_option, owner_option}, .example = "remand ls --json", .run = run_ls}; }
+
+CommandLine discard_line() {
+  return {.operands = "ID",
+          .most_operands = 1,
+          .options = with_selection({json_option}),
+          .unsupported = {"--key"},
+          .example = "remand discard 3f9c",
+          .run = run_discard};
+}
+
+}  // namespace remand
