@@ -23,11 +23,9 @@ add_link_options(-Wl,--gc-sections,--as-needed,-z,relro,-z,now)
 include_directories(runtime tools)
 
 find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(libgit2 REQUIRED IMPORTED_TARGET libgit2)
 # Each shared library adds to every start, so the launcher has the C library alone.
 find_library(STATIC_CRYPTO libcrypto.a REQUIRED)
 find_library(STATIC_SECCOMP libseccomp.a REQUIRED)
@@ -59,7 +57,7 @@ remand_library(runtime/plan remand_manifest)
 remand_library(runtime/host remand_plan remand_git ${STATIC_CAP})
 remand_library(runtime/jail remand_plan remand_syscalls ${STATIC_CAP})
 remand_library(runtime/changes remand_plan remand_git)
-remand_library(runtime/review remand_changes PkgConfig::libgit2 ZLIB::ZLIB)
+include(cmake/review.cmake)
 remand_library(runtime/sandbox remand_audit remand_host remand_jail remand_review Threads::Threads)
 remand_library(tools/cli remand_sandbox CLI11::CLI11)
 
@@ -70,8 +68,9 @@ add_custom_command(OUTPUT ${profiles_source} COMMAND compile_profiles ${profiles
 target_sources(remand_sandbox PRIVATE ${profiles_source})
 
 remand_program(remand tools/remand remand_cli -static-libstdc++ -static-libgcc)
-remand_program(remand-review tools/remand_review remand_cli -static-libstdc++ -static-libgcc)
+include(cmake/gateway.cmake OPTIONAL)
 
 if(REMAND_TESTS)
+  enable_testing()
   add_subdirectory(tests)
 endif()

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <chrono>
-#include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <span>
 
 #include "base/text.hpp"
@@ -35,9 +34,11 @@ constexpr double largest_amount = 9e15;
 std::optional<double> take_amount(std::string_view& text, std::span<const Unit> units) {
   constexpr std::string_view numeric = "0123456789.";
   const auto digits = text.substr(0, text.find_first_not_of(numeric));
-  double number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, std::chars_format::fixed);
-  if (error != std::errc{} || end != digits.end()) return std::nullopt;
+  // Not from_chars, which would make every start load the maths library.
+  const std::string terminated(digits);
+  char* end = nullptr;
+  const double number = std::strtod(terminated.c_str(), &end);
+  if (digits.empty() || *end != '\0') return std::nullopt;
   text.remove_prefix(digits.size());
   const auto name = text.substr(0, text.find_first_of(numeric));
   text.remove_prefix(name.size());
@@ -49,7 +50,7 @@ std::optional<double> take_amount(std::string_view& text, std::span<const Unit> 
 
 std::optional<std::uint64_t> bounded(std::optional<double> amount) {
   if (!amount || *amount > largest_amount) return std::nullopt;
-  return std::llround(*amount);
+  return (static_cast<std::uint64_t>(*amount * 2) + 1) / 2;
 }
 
 std::string in_largest_whole_unit(std::uint64_t amount, std::span<const Unit> units) {

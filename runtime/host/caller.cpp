@@ -45,15 +45,36 @@ IdPair stand_in_for_root(IdPair root) {
   return root;
 }
 
+// The fields of the line for an id, in the form that /etc/passwd and /etc/group share.
+std::optional<std::vector<std::string_view>> entry_for(std::string_view table, unsigned id) {
+  const std::string wanted = cat(':', id, ':');
+  for (const auto line : split(table, '\n')) {
+    if (!contains(line, wanted)) continue;
+    if (auto fields = split(line, ':'); fields.size() > 3 && parse_number(fields[2]) == id) return fields;
+  }
+  return std::nullopt;
+}
+
+struct Account {
+  std::string name;
+  std::string home;
+};
+
+// getpwuid(3) comes last, because loading its modules takes a tenth of a whole run.
+Account find_account(uid_t user) {
+  const std::string table = read_file("/etc/passwd").value_or("");
+  if (const auto fields = entry_for(table, user); fields && fields->size() > 5)
+    return {std::string(fields->at(0)), std::string(fields->at(5))};
+  const auto name = environment_value("USER");
+  const passwd* entry = name && environment_value("HOME") ? nullptr : ::getpwuid(user);
+  return entry != nullptr ? Account{entry->pw_name, entry->pw_dir} : Account{name.value_or("user"), ""};
+}
+
 // Directory services are out of reach inside, so their entry for the caller goes into the file.
 void ensure_entry(HostFacts& facts, const std::string& file, unsigned id,
                   const std::function<std::string()>& make_entry) {
   std::string text = read_file(file).value_or("");
-  const std::string wanted = cat(id);
-  for (const auto line : split(text, '\n')) {
-    const auto fields = split(line, ':');
-    if (fields.size() > 2 && fields[2] == wanted) return;
-  }
+  if (entry_for(text, id)) return;
   if (!text.empty() && !text.ends_with('\n')) text += '\n';
   facts.replaced.push_back({real_path_so_far(file), text + make_entry()});
 }
@@ -86,10 +107,9 @@ void hide_what_others_cannot_read(const Dir& folder, const std::string& path, St
 Caller find_caller() {
   Caller caller{.ids = {::geteuid(), ::getegid()}};
   caller.host_ids = caller.ids.user == 0 ? stand_in_for_root(caller.ids) : caller.ids;
-  const passwd* entry = ::getpwuid(caller.ids.user);
-  caller.name = entry != nullptr ? entry->pw_name : environment_value("USER").value_or("user");
-  if (caller.name.find_first_of(":/\n") != std::string::npos) caller.name = "user";
-  caller.home = environment_value("HOME").value_or(entry != nullptr ? entry->pw_dir : "");
+  const Account account = find_account(caller.ids.user);
+  caller.name = account.name.find_first_of(":/\n") == std::string::npos ? account.name : "user";
+  caller.home = environment_value("HOME").value_or(account.home);
   if (!caller.home.starts_with('/')) caller.home = join_path("/home", caller.name);
   return caller;
 }
@@ -110,7 +130,7 @@ void survey_identity(HostFacts& facts) {
     return cat(caller.name, ":x:", caller.ids.user, ':', caller.ids.group, "::", caller.home, ":/bin/sh\n");
   });
   ensure_entry(facts, "/etc/group", caller.ids.group, [&] {
-    const group* entry = ::getgrgid(caller.ids.group);
+    const group* entry = caller.ids.group == caller.ids.user ? nullptr : ::getgrgid(caller.ids.group);
     return cat(entry != nullptr ? entry->gr_name : caller.name, ":x:", caller.ids.group, ":\n");
   });
   facts.replaced.push_back({real_path_so_far("/etc/hosts"), cat("127.0.0.1 localhost\n127.0.1.1 ", sandbox_host_name,

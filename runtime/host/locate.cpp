@@ -73,7 +73,7 @@ std::optional<mode_t> mode_at(const std::string& path) {
 }
 
 bool has_foreign_owners(const std::string& directory, IdPair own) {
-  constexpr std::size_t entries_examined = 128;
+  constexpr std::size_t entries_examined = 64;
   const Dir folder = Dir::try_open(directory);
   if (!folder) return false;
   const auto is_foreign = [&](const std::optional<Status>& status) {

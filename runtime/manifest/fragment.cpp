@@ -95,7 +95,7 @@ void remove_variables(const Field& env, Manifest& manifest) {
 }
 
 void apply_removals(const Field& remove, const PathBase& base, Manifest& manifest) {
-  remove.allow_keys({"mounts", "devices", "hide", "env", "budgets"});
+  remove.allow_keys({"mounts", "devices", "hide", "protect", "env", "budgets"});
   for (const auto& entry : entries(remove, "mounts")) {
     const std::string path = read_mount(entry, base).path;
     expect_removed(std::erase_if(manifest.mounts, [&](const Mount& mount) { return same_path(mount.path, path); }),
@@ -108,13 +108,15 @@ void apply_removals(const Field& remove, const PathBase& base, Manifest& manifes
   }
   for (const auto& entry : entries(remove, "hide"))
     expect_removed(std::erase(manifest.hide, read_pattern(entry, base)), entry);
+  for (const auto& entry : entries(remove, "protect"))
+    expect_removed(std::erase(manifest.protect, read_pattern(entry, base)), entry);
   for (const auto& entry : entries(remove, "budgets")) remove_budget(entry, manifest.budgets);
   if (const auto env = remove.find("env")) remove_variables(*env, manifest);
 }
 
 void refuse_unbuilt_keys(const Field& document) {
   // These only grant, so an empty list is honoured in full.
-  for (const std::string_view key : {"egress", "secrets", "policies", "protect"}) {
+  for (const std::string_view key : {"egress", "secrets", "policies"}) {
     if (!document.list(key).empty()) refuse_unbuilt(document.require(key));
   }
   for (const std::string_view key : {"tools", "ports"}) {
@@ -166,6 +168,7 @@ void apply_fragment(const Field& document, const PathBase& base, Manifest& manif
   for (const auto& entry : entries(document, "devices"))
     manifest.devices.push_back({base.resolve(entry), entry.where()});
   for (const auto& entry : entries(document, "hide")) add_once(manifest.hide, read_pattern(entry, base));
+  for (const auto& entry : entries(document, "protect")) add_once(manifest.protect, read_pattern(entry, base));
   if (const auto env = document.find("env")) read_environment(*env, manifest);
   if (const auto syscalls = document.find("syscalls")) {
     const bool is_file = names_a_file(syscalls->text());

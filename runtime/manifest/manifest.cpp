@@ -16,6 +16,12 @@ const Strings& snapshot_names() {
 
 const std::string& name_of(MountMode mode) { return mount_mode_names().at(static_cast<std::size_t>(mode)); }
 
+Json to_json(const std::vector<ManifestFile>& files) {
+  Json list = Json::array();
+  for (const auto& file : files) list.push(Json::object({{"sha256", file.sha256}}).set_bytes("path", file.real_path));
+  return list;
+}
+
 Json to_json(const Manifest& manifest) {
   Json mounts = Json::array();
   for (const auto& mount : manifest.mounts) {
@@ -38,6 +44,7 @@ Json to_json(const Manifest& manifest) {
       .set("mounts", std::move(mounts))
       .set("devices", std::move(devices))
       .set("hide", manifest.hide)
+      .set("protect", manifest.protect)
       .set("env", Json::object({{"set", variables}, {"pass", manifest.env_pass}}))
       .set("syscalls", manifest.syscalls.name)
       .set("budgets", to_json(manifest.budgets));

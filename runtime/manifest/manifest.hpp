@@ -72,6 +72,7 @@ struct Manifest {
   std::vector<Mount> mounts;
   std::vector<Device> devices;
   Strings hide;
+  Strings protect;
   std::map<std::string, std::string> env_set;
   Strings env_pass;
   SyscallChoice syscalls;
@@ -81,5 +82,6 @@ struct Manifest {
 
 // Itself a valid manifest.
 Json to_json(const Manifest& manifest);
+Json to_json(const std::vector<ManifestFile>& files);
 
 }  // namespace remand

@@ -52,7 +52,7 @@ Command::Command(Sandbox& sandbox, Strings argv, bool capture)
       "exec", Json::object().set_byte_list("argv", argv_).set_bytes("cwd", plan.workspace).set("by", "caller"));
   started_ms_ = elapsed_ms();
   job_ = sandbox.jail().launch(plan.workspace, argv_, plan.environment, relay_.command_ends(), relay_.terminal_index());
-  relay_.start();
+  relay_.close_command_ends();
 }
 
 void Command::await_end() {
@@ -63,15 +63,18 @@ void Command::await_end() {
       terminal->claim();
       timeout = timeout < 0 ? 100 : std::min(timeout, 100);
     }
-    std::array<pollfd, 4> watched{{{interceptor_ ? interceptor_->listener().number() : -1, POLLIN, 0},
-                                   {relay_.signals().over_limit.number(), POLLIN, 0},
-                                   {signals_.number(), POLLIN, 0},
-                                   {sandbox_.jail().control().number(), POLLIN, 0}}};
+    std::vector<pollfd> watched{{interceptor_ ? interceptor_->listener().number() : -1, POLLIN, 0},
+                                {relay_.signals().over_limit.number(), POLLIN, 0},
+                                {signals_.number(), POLLIN, 0},
+                                {sandbox_.jail().control().number(), POLLIN, 0}};
+    for (const FdView source : relay_.idle_sources()) watched.push_back({source.number(), POLLIN, 0});
     if (::poll(watched.data(), watched.size(), timeout) < 0 && errno != EINTR)
       fail_errno("cannot wait for the command");
     if ((watched[0].revents & POLLIN) != 0) interceptor_->serve();
     // No process uses the filter any more.
     if ((watched[0].revents & POLLHUP) != 0) interceptor_.reset();
+    if (std::any_of(watched.begin() + 4, watched.end(), [](const pollfd& source) { return source.revents != 0; }))
+      relay_.start_ready_pumps();
     if (watched[1].revents != 0) check_output();
     if (watched[2].revents != 0) hear_signal();
     if (watched[3].revents != 0 && !has_ended_) hear_init();

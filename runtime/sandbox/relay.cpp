@@ -69,15 +69,17 @@ void Relay::connect_terminal(const StreamOptions& options, FdView sandbox_root) 
       std::make_unique<Terminal>(sandbox_root, FdView(streams[0]), has_keyboard && screen.number() == 1);
   for (const int stream : streams) command_ends_[stream] = duplicate(shared_->terminal->slave());
 
-  pumps_.push_back({[screen](Shared& shared) {
+  pumps_.push_back({shared_->terminal->master(),
+                    [screen](Shared& shared) {
                       pump_output(duplicate(shared.terminal->master()), screen, shared.captures[0], shared.signals);
                     },
                     true});
   if (!has_keyboard) return;
   const Terminal& terminal = *shared_->terminal;
-  pumps_.push_back({[suspend = terminal.suspend_key(), end = terminal.end_of_file_key()](Shared& shared) {
-    pump_input_to_terminal(shared.terminal->master(), suspend, end, shared.signals);
-  }});
+  pumps_.push_back(
+      {standard_input, [suspend = terminal.suspend_key(), end = terminal.end_of_file_key()](Shared& shared) {
+         pump_input_to_terminal(shared.terminal->master(), suspend, end, shared.signals);
+       }});
 }
 
 void Relay::connect_input() {
@@ -86,9 +88,9 @@ void Relay::connect_input() {
   if (is_null_device(standard_input)) return;
   shared_->pump_ends[0] = made_non_blocking(std::move(pipe.write_end));
   shared_->unread_input = duplicate(command_ends_[0]);
-  pumps_.push_back({[](Shared& shared) {
-    pump_input_to_pipe(std::move(shared.pump_ends[0]), shared.unread_input, shared.signals);
-  }});
+  pumps_.push_back({standard_input, [](Shared& shared) {
+                      pump_input_to_pipe(std::move(shared.pump_ends[0]), shared.unread_input, shared.signals);
+                    }});
 }
 
 void Relay::connect_output(std::size_t stream, const StreamOptions& options) {
@@ -96,16 +98,28 @@ void Relay::connect_output(std::size_t stream, const StreamOptions& options) {
   command_ends_[stream] = std::move(pipe.write_end);
   shared_->pump_ends[stream] = made_non_blocking(std::move(pipe.read_end));
   const FdView destination = options.capture ? FdView() : FdView(static_cast<int>(stream));
-  pumps_.push_back({[stream, destination](Shared& shared) {
+  pumps_.push_back({shared_->pump_ends[stream],
+                    [stream, destination](Shared& shared) {
                       pump_output(std::move(shared.pump_ends[stream]), destination, shared.captures[stream],
                                   shared.signals);
                     },
                     true, options.capture});
 }
 
-void Relay::start() {
-  command_ends_ = {};
+std::vector<FdView> Relay::idle_sources() const {
+  std::vector<FdView> sources;
+  for (const Pump& pump : pumps_) {
+    if (pump.is_idle) sources.push_back(pump.source);
+  }
+  return sources;
+}
+
+void Relay::start_ready_pumps() {
   for (Pump& pump : pumps_) {
+    pollfd source{pump.source.number(), POLLIN, 0};
+    if (!pump.is_idle || ::poll(&source, 1, 0) <= 0) continue;
+    pump.is_idle = false;
+    if (pump.is_output && (source.revents & POLLIN) == 0) continue;
     pump.done = make_event();
     std::thread([shared = shared_, work = pump.work, done = duplicate(pump.done)] {
       work(*shared);
@@ -118,7 +132,9 @@ void Relay::finish(FdView interruption, int patience_ms) {
   // An input pump is stuck only if another reader took its bytes between poll and read.
   constexpr int patience_with_input_ms = 200;
   raise_event(shared_->signals.finishing);
+  start_ready_pumps();
   for (const Pump& pump : pumps_) {
+    if (!pump.done) continue;
     // A pump that captures cannot be stuck, and its capture is about to be read.
     if (pump.captures) is_readable(pump.done, -1);
     std::array<pollfd, 2> watched{{{pump.done.number(), POLLIN, 0}, {interruption.number(), POLLIN, 0}}};

@@ -36,7 +36,11 @@ class Relay {
   PumpSignals& signals() { return shared_->signals; }
 
   // Call once init has the command's ends.
-  void start();
+  void close_command_ends() { command_ends_ = {}; }
+  // A stream gets its thread when it first has bytes, so a silent command costs none. Call
+  // `start_ready_pumps` when one of these is readable.
+  std::vector<FdView> idle_sources() const;
+  void start_ready_pumps();
   // Waits until the output has been passed on. Gives up when `interruption` becomes readable, or
   // after `patience_ms` unless that is negative, because the caller may have stopped reading.
   void finish(FdView interruption, int patience_ms);
@@ -53,9 +57,11 @@ class Relay {
     Fd unread_input;
   };
   struct Pump {
+    FdView source;
     std::function<void(Shared&)> work;
     bool is_output = false;
     bool captures = false;
+    bool is_idle = true;
     Fd done;
   };
 

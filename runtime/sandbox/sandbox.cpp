@@ -41,7 +41,11 @@ void Sandbox::start(const Store& store, const Requester& requester) {
   HostFacts& facts = blueprint_.facts;
   Plan& plan = blueprint_.plan;
   while (!can_hold_overlay(folder_.dir) && learn(overlays_of(plan), facts)) plan = make_plan(facts, blueprint_.options);
-  record_ = Json::object({{"id", folder_.id}, {"started_ns", wall_clock_ns()}, {"labels", requester.labels}});
+  record_ = Json::object({{"id", folder_.id},
+                          {"started_ns", wall_clock_ns()},
+                          {"labels", requester.labels},
+                          {"manifest", to_json(blueprint_.manifest)},
+                          {"manifest_files", to_json(blueprint_.manifest.files)}});
   record_.set_bytes("workspace", facts.mounts.at(0).source.path)
       .set_bytes("owner", requester.owner)
       .set_byte_list("command", requester.command);
@@ -70,26 +74,23 @@ void Sandbox::write_first_records(const Store& store, const Requester& requester
   if (requester.directory != workspace && !blueprint_.manifest.workspace.origin.empty())
     store.list_under(requester.directory, folder_.id);
 
-  Json files = Json::array();
-  for (const auto& file : blueprint_.manifest.files)
-    files.push(Json::object({{"path", file.real_path}, {"sha256", file.sha256}}));
   audit_.emplace(folder_.dir, folder_.id);
   audit_->record("start", Json::object({{"version", audit_format_version},
                                         {"remand", REMAND_VERSION},
                                         {"uid", blueprint_.plan.ids.user},
                                         {"owner", requester.owner},
                                         {"labels", requester.labels},
-                                        {"manifest", to_json(blueprint_.manifest)},
-                                        {"manifest_files", files}}));
+                                        {"manifest", record_["manifest"]},
+                                        {"manifest_files", record_["manifest_files"]}}));
 }
 
 JailUsage Sandbox::halt() { return jail_->stop(); }
 
 SealedChanges Sandbox::finish(const Json& how) {
-  // Init is unmounting meanwhile.
+  // Init is unmounting meanwhile. An overlay that nothing uses does not look at its layers again.
   SealedChanges sealed = seal_and_log(folder_, record_, *audit_, how);
-  jail_.reset();
   remove_layers(folder_);
+  jail_.reset();
   return sealed;
 }
 

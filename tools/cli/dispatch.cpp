@@ -29,6 +29,7 @@ constexpr std::array listings{
     Listing{"discard", "Delete a sandbox with its changes and its log"},
     Listing{"explain", "Say what a manifest grants on this host"},
     Listing{"trust", "Vouch for a manifest that lies inside a workspace"},
+    Listing{"doctor", "Try each kernel feature, and say what protection this host gives"},
 };
 
 void print_help() {

@@ -3,14 +3,13 @@
 
 #include <algorithm>
 
-#include "base/path.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "host/caller.hpp"
 #include "manifest/trust.hpp"
 #include "remand/manifest_options.hpp"
 #include "remand/subcommands.hpp"
-#include "sandbox/command.hpp"
+#include "sandbox/task.hpp"
 
 namespace remand {
 namespace {
@@ -31,11 +30,6 @@ Json labels_from(const Arguments& arguments) {
     labels.set(label.substr(0, equals), label.substr(equals + 1));
   }
   return labels;
-}
-
-void set_stream(Json& result, std::string_view name, const Capture& capture) {
-  result.set_bytes(name, capture.text()).set(cat(name, "_truncated"), capture.omitted() != 0);
-  if (capture.omitted() != 0) result.set(cat(name, "_omitted_bytes"), capture.omitted());
 }
 
 void summarise(const std::string& id, const SealedChanges& sealed) {
@@ -92,49 +86,19 @@ class Task {
     Sandbox sandbox(store, make_blueprint(std::move(manifest), caller, store), requester);
     id_ = sandbox.folder().id;
     warn(sandbox, Warning::Shown::always);
-    Command command(sandbox, requester.command, wants_json_);
-    command.await_end();
-    const JailUsage usage = sandbox.halt();
-    const CommandResult outcome = command.finish();
-    const Json used = Json::object(
-        {{"wall_ms", outcome.wall_ms}, {"cpu_ms", usage.cpu_ms}, {"peak_memory_bytes", usage.largest_resident_bytes}});
-    const Json how =
-        describe_outcome(outcome).set("usage", used).set("enforcement", describe_enforcement(sandbox.blueprint()));
-    const SealedChanges sealed = sandbox.finish(how);
+    const TaskReport report = run_task(sandbox, requester.command, wants_json_);
 
-    const auto explanation = explain_outcome(outcome);
-    if (explanation) say(*explanation);
-    if (outcome.exit_code() != 0) warn(sandbox, Warning::Shown::on_failure);
-    if (!is_quiet_) summarise(*id_, sealed);
-    if (wants_json_ || result_file_)
-      deliver(result_of(sandbox, outcome, sealed).merge(how).set("message", explanation));
-    return outcome.exit_code();
+    for (const auto& notice : report.notices) say(notice);
+    if (report.outcome.exit_code() != 0) warn(sandbox, Warning::Shown::on_failure);
+    if (!is_quiet_) summarise(*id_, report.sealed);
+    if (wants_json_ || result_file_) deliver(describe_task(report, wants_json_));
+    return report.outcome.exit_code();
   }
 
   void warn(const Sandbox& sandbox, Warning::Shown when) const {
     for (const auto& warning : sandbox.blueprint().plan.warnings) {
       if (warning.shown == when && !arguments_.has("--quiet")) say(cat("warning: ", warning.text));
     }
-  }
-
-  Json result_of(Sandbox& sandbox, const CommandResult& outcome, const SealedChanges& sealed) const {
-    Json result = Json::object({{"version", result_format_version}, {"id", id_}})
-                      .merge(describe_outcome(outcome))
-                      .set("error", {});
-    if (wants_json_) {
-      set_stream(result, "stdout", outcome.output);
-      set_stream(result, "stderr", outcome.errors);
-    }
-    Json warnings = Json::array();
-    for (const auto& warning : sandbox.blueprint().plan.warnings) warnings.push(warning.text);
-    result.set("changes", to_json(sealed.set, sealed.changes))
-        .set("digest", sealed.set.digest)
-        .set("apply", {})
-        .set("denials", Json::array())
-        .set("warnings", std::move(warnings))
-        .set("audit", Json::object({{"path", join_path(sandbox.folder().path, audit_file_name)},
-                                    {"head", sandbox.audit().head()}}));
-    return result;
   }
 
   void deliver(const Json& result) const {

@@ -1,0 +1,61 @@
+#include "sandbox/task.hpp"
+
+#include "base/path.hpp"
+#include "sandbox/command.hpp"
+
+namespace remand {
+namespace {
+
+void set_stream(Json& result, std::string_view name, const Capture& capture) {
+  result.set_bytes(name, capture.text()).set(cat(name, "_truncated"), capture.omitted() != 0);
+  if (capture.omitted() != 0) result.set(cat(name, "_omitted_bytes"), capture.omitted());
+}
+
+Json warnings_of(const Plan& plan) {
+  Json warnings = Json::array();
+  for (const auto& warning : plan.warnings) warnings.push(warning.text);
+  return warnings;
+}
+
+}  // namespace
+
+TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture) {
+  Command command(sandbox, argv, capture);
+  command.await_end();
+  const JailUsage usage = sandbox.halt();
+  TaskReport report{.outcome = command.finish()};
+
+  const Json used = Json::object({{"wall_ms", report.outcome.wall_ms},
+                                  {"cpu_ms", usage.cpu_ms},
+                                  {"peak_memory_bytes", usage.largest_resident_bytes}});
+  const Json how =
+      describe_outcome(report.outcome).set("usage", used).set("enforcement", describe_enforcement(sandbox.blueprint()));
+  report.sealed = sandbox.finish(how);
+
+  const auto explanation = explain_outcome(report.outcome);
+  if (explanation) report.notices.push_back(*explanation);
+  const Json audit =
+      Json::object({{"path", join_path(sandbox.folder().path, audit_file_name)}, {"head", sandbox.audit().head()}});
+  report.summary = Json::object({{"version", result_format_version}, {"id", sandbox.folder().id}});
+  report.summary.merge(how)
+      .set("error", {})
+      .set("message", explanation)
+      .set("digest", report.sealed.set.digest)
+      .set("apply", {})
+      .set("denials", Json::array())
+      .set("warnings", warnings_of(sandbox.blueprint().plan))
+      .set("audit", audit);
+  return report;
+}
+
+Json describe_task(const TaskReport& report, bool captured) {
+  Json result = report.summary;
+  if (captured) {
+    set_stream(result, "stdout", report.outcome.output);
+    set_stream(result, "stderr", report.outcome.errors);
+  }
+  result.set("changes", to_json(report.sealed.set, report.sealed.changes));
+  return result;
+}
+
+}  // namespace remand

@@ -1,0 +1,24 @@
+// A one-shot task: one command in a sandbox, and then the sandbox's end.
+#pragma once
+
+#include "sandbox/result.hpp"
+#include "sandbox/sandbox.hpp"
+
+namespace remand {
+
+struct TaskReport {
+  CommandResult outcome;
+  SealedChanges sealed;
+  // The result, less the command's output and the list of changes, which can both be large.
+  Json summary;
+  // What the caller must be told, even one who asked for quiet.
+  Strings notices;
+};
+
+// Returns once nothing of the sandbox is left but its change set and its log.
+TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture);
+
+// The whole result. It has `stdout` and `stderr` only if they were captured.
+Json describe_task(const TaskReport& report, bool captured);
+
+}  // namespace remand
