@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# What the scripts beside this file share. They source it.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cd "$root"
+
+# Debian's, because the packages that the scripts install are for it and not for a version manager's.
+export python=/usr/bin/python3
+export PYTHONDONTWRITEBYTECODE=1
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# Installs those of the Debian packages that are missing.
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu; going on as if you had the equivalents of: $*" >&2
+    return
+  fi
+  local missing=() package
+  for package in "$@"; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+  done
+  [ ${#missing[@]} != 0 ] || return 0
+  echo "Installing ${missing[*]}" >&2
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installs the packages in scripts/packages/PURPOSE-*.txt.
+need_listed_packages() {
+  local listed
+  mapfile -t listed < <(grep -hv '^#' scripts/packages/"$1"-*.txt)
+  need_packages "${listed[@]}"
+}
+
+# Copies the programs, and the named folders of the checkout, to where any user can read them, and
+# sets $stage. The checkout itself may lie in a home that is closed.
+make_stage() {
+  stage=$(mktemp -d /var/tmp/remand-stage-XXXXXX)
+  trap 'rm -rf "$stage"' EXIT
+  cp -r build/bin "$@" "$stage"
+  chmod -R a+rX "$stage"
+  plain_environment=(env -i -C "$stage" PATH="$stage/bin:$stage/test-bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+    USER=tester LANG=C.UTF-8 TERM="${TERM:-dumb}" PYTHONDONTWRITEBYTECODE=1)
+}
+
+# Runs a command in the stage, with a plain environment. For root, it runs as a user that owns nothing.
+as_user() {
+  local become=()
+  [ "$(id -u)" != 0 ] || become=(setpriv --reuid 61234 --regid 61234 --clear-groups)
+  "${become[@]}" "${plain_environment[@]}" "$@"
+}
+
+as_root_in_stage() { as_root "${plain_environment[@]}" "$@"; }

@@ -1,0 +1,29 @@
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Box  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "as_root: needs root as the caller; every other test needs an ordinary user")
+    config.addinivalue_line("markers", "boundary: also runs in the virtual machine, on its older kernel")
+    config.addinivalue_line("markers", "cgroup: needs delegated controllers, so runs only in the virtual machine")
+
+
+@pytest.fixture
+def box(request):
+    assert (os.getuid() == 0) == bool(request.node.get_closest_marker("as_root")), "run this through scripts/test"
+    root = Path(tempfile.mkdtemp(prefix="remand-test-", dir="/var/tmp")).resolve()
+    yield Box(root)
+    subprocess.run(["sh", "-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', root], check=True)
+
+
+@pytest.fixture(params=["overlay", "copy"])
+def snapshot_kind(request):
+    return request.param

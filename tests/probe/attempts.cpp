@@ -1,0 +1,84 @@
+#include <fcntl.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstddef>
+#include <cstdio>
+
+#include "verbs.hpp"
+
+namespace {
+
+long number(const std::string& word) { return static_cast<long>(std::stoul(word, nullptr, 0)); }
+
+// NAME ARG...: an argument that starts with a digit is a number, and any other a string.
+bool call(const Words& words) {
+  std::array<long, 6> arguments{};
+  for (std::size_t at = 1; at < words.size(); ++at) {
+    const bool is_number = std::isdigit(words[at][0]) != 0;
+    arguments.at(at - 1) = is_number ? number(words[at]) : reinterpret_cast<long>(words[at].c_str());
+  }
+  const long id = std::isdigit(words[0][0]) != 0 ? number(words[0]) : seccomp_syscall_resolve_name(words[0].c_str());
+  return ::syscall(id, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]) >= 0;
+}
+
+// A leading "@" names an abstract socket.
+bool connect_to(const Words& words) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const std::size_t length = words.at(0).copy(address.sun_path, sizeof address.sun_path - 1);
+  if (address.sun_path[0] == '@') address.sun_path[0] = '\0';
+  return ::connect(::socket(AF_UNIX, SOCK_STREAM, 0), reinterpret_cast<sockaddr*>(&address),
+                   offsetof(sockaddr_un, sun_path) + length) == 0;
+}
+
+#ifdef __x86_64__
+bool getpid_as_i386(const Words&) {
+  long result = 20;
+  asm volatile("int $0x80" : "+a"(result) : : "memory");
+  return result > 0;
+}
+#endif
+
+// Renames and executes while a timer fires every 200 microseconds.
+bool work_in_a_signal_storm(const Words& words) {
+  struct sigaction action {};
+  action.sa_handler = [](int) {};
+  action.sa_flags = SA_RESTART;
+  const itimerval storm{{0, 200}, {0, 200}};
+  if (::sigaction(SIGALRM, &action, nullptr) != 0 || ::setitimer(ITIMER_REAL, &storm, nullptr) != 0) return false;
+  for (int round = 0; round < 300; ++round) {
+    if (::rename(words.at(0).c_str(), "stormed") != 0 || ::rename("stormed", words[0].c_str()) != 0) return false;
+    if (::execl("/no/such/program", "none", nullptr) == 0 || errno != ENOENT) return false;
+  }
+  return true;
+}
+
+bool opens(const std::string& path, int flags) { return ::open(path.c_str(), flags | O_NONBLOCK, 0644) >= 0; }
+
+}  // namespace
+
+Verbs attempts() {
+  Verbs verbs{
+      {"call", call},
+      {"connect", connect_to},
+      {"storm", work_in_a_signal_storm},
+      {"read", [](const Words& words) { return opens(words.at(0), O_RDONLY); }},
+      {"write", [](const Words& words) { return opens(words.at(0), O_WRONLY); }},
+      {"create", [](const Words& words) { return opens(words.at(0), O_WRONLY | O_CREAT); }},
+      {"rename", [](const Words& words) { return ::rename(words.at(0).c_str(), words.at(1).c_str()) == 0; }},
+      {"trace", [](const Words& words) { return ::ptrace(PTRACE_SEIZE, number(words.at(0)), 0, 0) == 0; }},
+  };
+#ifdef __x86_64__
+  verbs.emplace("i386", getpid_as_i386);
+#endif
+  return verbs;
+}

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+using Words = std::vector<std::string>;
+// Each leaves errno set when it returns false.
+using Verbs = std::map<std::string, bool (*)(const Words&)>;
+
+// What a guard should refuse.
+Verbs attempts();
+// What a budget should stop. Each has a bound of its own.
+Verbs hogs();
