@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "base/path.hpp"
 #include "review/git_paths.hpp"
@@ -56,12 +57,16 @@ bool Change::is_held() const {
   return std::any_of(flags.begin(), flags.end(), [](const Flag& flag) { return flag.holds; });
 }
 
-std::vector<Change> list_changes(const ChangeSet& set) {
+std::vector<Change> list_changes(const ChangeSet& set, const Findings& findings) {
+  std::map<const Entry*, std::vector<Flag>> found;
+  for (const auto& [entry, rule, reason] : findings) found[&set.entries.at(entry)].push_back({rule, reason, true});
   std::vector<Change> changes;
   GitPaths git_paths(set);
   for (const Entry& entry : set.entries) {
-    if (is_implied_directory(entry, &entry == &set.entries.back() ? nullptr : &entry + 1)) continue;
+    const bool has_findings = found.contains(&entry);
+    if (!has_findings && is_implied_directory(entry, &entry == &set.entries.back() ? nullptr : &entry + 1)) continue;
     Change change{.entry = &entry, .is_git_data = git_paths.is_data(entry)};
+    if (has_findings) change.flags = found[&entry];
     if (!entry.before.exists()) change.kind = Change::Kind::added;
     if (!entry.after.exists()) change.kind = Change::Kind::deleted;
     flag_marks(change);

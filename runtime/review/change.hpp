@@ -16,6 +16,16 @@ struct Flag {
   bool holds = false;
 };
 
+// A reason to hold an entry that only the supervisor could see, such as a secret's value in it.
+struct Finding {
+  // An index into the change set's entries.
+  std::size_t entry = 0;
+  std::string rule;
+  // Stored, logged and shown, so it must hold no secret.
+  std::string reason;
+};
+using Findings = std::vector<Finding>;
+
 struct Change {
   enum class Kind : std::uint8_t { added, modified, deleted, renamed };
   Kind kind = Kind::modified;
@@ -34,7 +44,7 @@ struct Change {
 
 // The changes point into the set, which must outlive them. A directory that comes or goes with the
 // files in it is not listed.
-std::vector<Change> list_changes(const ChangeSet& set);
+std::vector<Change> list_changes(const ChangeSet& set, const Findings& findings);
 
 // Whether one of the `--allow-held` values names the change's path, or each rule that holds it.
 bool is_allowed(const ChangeSet& set, const Change& change, const Strings& allowances);

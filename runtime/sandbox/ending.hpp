@@ -13,8 +13,12 @@ struct SealedChanges {
   std::vector<Change> changes;
 };
 
-// Nothing may be running in the sandbox. `how` goes into the last record and the ending file.
-SealedChanges seal_and_log(const SandboxFolder& folder, const Json& record, AuditLog& audit, const Json& how);
+using Inspector = std::function<Findings(const ChangeSet&)>;
+
+// Nothing may be running in the sandbox. `how` goes into the last record and the ending file. So does
+// what `inspect` finds; it is not called when nothing changed.
+SealedChanges seal_and_log(const SandboxFolder& folder, const Json& record, AuditLog& audit, const Json& how,
+                           const Inspector& inspect = {});
 void remove_layers(const SandboxFolder& folder);
 
 // Of a sandbox that has ended. If its supervisor was killed, this seals what it left.
