@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/json.hpp"
+#include "manifest/budgets.hpp"
 
 namespace remand {
 
@@ -41,11 +42,6 @@ struct Workspace {
   MountMode mode = MountMode::cow;
   // Where a manifest named it. Empty for the current directory and for -C.
   std::string origin;
-};
-
-struct Budgets {
-  std::optional<std::uint64_t> wall_ms;
-  std::optional<std::uint64_t> output_bytes;
 };
 
 // A file that the manifest was read from.
