@@ -1,0 +1,81 @@
+"""remand under an interactive shell, with a person's keys."""
+import fcntl
+import os
+import re
+import select
+import struct
+import termios
+
+import pytest
+from harness import PATIENCE
+
+
+class Terminal:
+    def __init__(self, box):
+        self.master, self.slave = os.openpty()
+        self.resize(24, 200)
+        streams = {name: self.slave for name in ("stdin", "stdout", "stderr")}
+        env = {"PS1": "outer> ", "TERM": "dumb"}
+        self.shell = box.spawn("setsid", "--ctty", "bash", "--norc", "--noediting", "-i", env=env, **streams)
+        self.seen = ""
+        self.expect("outer> ")
+
+    def resize(self, rows, columns):
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    def expect(self, pattern):
+        while not (found := re.search(pattern, self.seen)):
+            assert select.select([self.master], [], [], PATIENCE)[0], f"no {pattern} in {self.seen!r}"
+            self.seen += os.read(self.master, 4096).decode()
+        self.seen = self.seen[found.end() :]
+        return found
+
+    def type(self, keys, then):
+        os.write(self.master, keys.encode())
+        return self.expect(then)
+
+
+@pytest.fixture
+def terminal(box):
+    terminal = Terminal(box)
+    settings = termios.tcgetattr(terminal.slave)
+    yield terminal
+    restored = termios.tcgetattr(terminal.slave)
+    terminal.shell.kill()
+    terminal.shell.wait()
+    os.close(terminal.master)
+    os.close(terminal.slave)
+    assert restored == settings
+
+
+def test_the_command_gets_a_terminal_of_its_own(terminal):
+    outer = terminal.type("stat -Lc 'on %d.' /dev/stdin\n", r"on (\d+)\.")[1]
+    inner = terminal.type("remand run -c \"stty raw; tty && stat -Lc 'on %d.' /dev/stdin\"\n", r"on (\d+)\.")[1]
+    assert inner != outer
+    terminal.expect("outer> ")
+
+
+def test_ctrl_c_interrupts_the_command(terminal):
+    terminal.type("remand run -c 'echo $((6*7)); exec sleep 300'\n", "42")
+    terminal.type("\x03", "outer> ")
+    terminal.type("echo status $?\n", "status 130")
+
+
+def test_ctrl_z_and_fg(terminal):
+    terminal.type("remand run -c 'echo $((6*7)); read line; echo got $line'\n", "42")
+    terminal.type("\x1a", r"Stopped[\s\S]*outer> ")
+    terminal.type("fg\n", "echo got")
+    terminal.type("words\n", r"got words[\s\S]*outer> ")
+
+
+def test_job_control_in_a_shell_inside(terminal):
+    terminal.type("remand run --env PS1='inner$((1))> ' -- bash --norc --noediting\n", "inner1> ")
+    terminal.type("sh -c 'echo $((6*7)); exec sleep 300'\n", "42")
+    terminal.type("\x1a", r"Stopped[\s\S]*inner1> ")
+    terminal.type("kill -KILL %1; exit; exit\nexit\n", "outer> ")
+
+
+def test_resizing_reaches_the_command(terminal):
+    terminal.type("remand run -c \"trap 'stty size; exit' WINCH; stty size; while :; do sleep .05; done\"\n", "24 200")
+    terminal.resize(50, 132)
+    terminal.expect(r"50 132[\s\S]*outer> ")
