@@ -30,6 +30,9 @@ find_package(PkgConfig REQUIRED)
 find_library(STATIC_CRYPTO libcrypto.a REQUIRED)
 find_library(STATIC_SECCOMP libseccomp.a REQUIRED)
 find_library(STATIC_CAP libcap.a REQUIRED)
+find_library(STATIC_CGROUP NAMES libcgroup.a cgroup REQUIRED)
+# libcgroup 3 may call libsystemd. Where it does not, --as-needed drops it.
+find_library(SYSTEMD systemd REQUIRED)
 
 # One library for each folder. A folder includes only those that it names.
 function(remand_library folder)
@@ -56,9 +59,11 @@ remand_library(runtime/syscalls remand_base ${STATIC_SECCOMP})
 remand_library(runtime/plan remand_manifest)
 remand_library(runtime/host remand_plan remand_git ${STATIC_CAP})
 remand_library(runtime/jail remand_plan remand_syscalls ${STATIC_CAP})
+remand_library(runtime/budget remand_base ${STATIC_CGROUP} ${SYSTEMD} ${CMAKE_DL_LIBS})
+remand_library(runtime/doctor remand_budget remand_host)
 remand_library(runtime/changes remand_plan remand_git)
 include(cmake/review.cmake)
-remand_library(runtime/sandbox remand_audit remand_host remand_jail remand_review Threads::Threads)
+remand_library(runtime/sandbox remand_audit remand_doctor remand_jail remand_review Threads::Threads)
 remand_library(tools/cli remand_sandbox CLI11::CLI11)
 
 remand_program(compile_profiles tools/compile_profiles remand_syscalls)

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "jail/filter.hpp"
@@ -17,6 +19,14 @@ void reset_signals() {
   sigset_t none;
   ::sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
+}
+
+bool limit_processes(rlim_t most) {
+  rlimit limit{};
+  if (most == 0) return true;
+  if (::getrlimit(RLIMIT_NPROC, &limit) != 0) return false;
+  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, most);
+  return ::setrlimit(RLIMIT_NPROC, &limit) == 0;
 }
 
 // Ends as the command ended, so that init reports the same status.
@@ -69,6 +79,7 @@ void become_command(const CommandLaunch& launch, const Reporter& reporter) noexc
   reporter.require(::setsid() >= 0, Stage::terminal);
   if (launch.terminal >= 0) move_under_session_leader(launch.terminal, reporter);
   reporter.require(::chdir(launch.directory) == 0, Stage::directory);
+  reporter.require(limit_processes(launch.process_limit), Stage::limits);
   reset_signals();
 
   // The write end closes at the exec. Until then the supervisor knows each exec to be its own.

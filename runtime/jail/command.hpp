@@ -16,6 +16,8 @@ struct CommandLaunch {
   // Which stream is the sandbox's pty, or -1.
   int terminal;
   const BpfProgram& filter;
+  // Zero for none.
+  std::uint64_t process_limit;
 };
 
 [[noreturn]] void become_command(const CommandLaunch& launch, const Reporter& reporter) noexcept;

@@ -60,6 +60,8 @@ BpfProgram command_filter(const Plan& plan, const SyscallProfile& profile) {
   const BpfProgram notify{answer(SECCOMP_RET_USER_NOTIF)};
   on_call(special, SYS_execve, notify);
   on_call(special, SYS_execveat, notify);
+  // It takes a gibibyte in two milliseconds, which no watchdog could follow.
+  on_call(special, SYS_fallocate, notify);
   const bool renames_need_repair = std::any_of(plan.layers.begin(), plan.layers.end(),
                                                [](const Layer& layer) { return layer.kind == Layer::Kind::overlay; });
   if (renames_need_repair) {

@@ -81,7 +81,7 @@ void become_init(const InitBrief& brief) noexcept {
   // While this is still the caller, who can reach folders that root's stand-in cannot.
   open_sources(brief.plan, brief.sources, reporter);
   reporter.require(take_identity(brief.plan), Stage::identity);
-  enter_new_root(brief.plan, brief.sources, reporter);
+  enter_new_root(brief.plan, brief.sources, brief.tmpfs_size, reporter);
 
   // Empties every capability set, locks the secure bits so that uid 0 regains none, and sets
   // no_new_privs, which Landlock and seccomp both ask for.
@@ -90,8 +90,11 @@ void become_init(const InitBrief& brief) noexcept {
   restrict_with_landlock(brief.plan, reporter);
 
   Fd root(::open("/", O_PATH | O_CLOEXEC));
-  reporter.require(root && send_message(brief.control, {.kind = Message::Kind::ready}, {root}), Stage::pivot);
+  // It lists the IPC namespace of whoever opens it, so the supervisor cannot.
+  Fd segments(::open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC));
+  reporter.require(root && send_message(brief.control, {.kind = Message::Kind::ready}, {root, segments}), Stage::pivot);
   root.close();
+  segments.close();
   serve_supervisor(brief);
 }
 

@@ -19,6 +19,9 @@ struct InitBrief {
   // The descriptors that init may keep.
   std::span<int> kept;
   FdView control;
+  // The size of the one tmpfs, as its mount option.
+  const char* tmpfs_size;
+  std::uint64_t process_limit;
 };
 
 [[noreturn]] void become_init(const InitBrief& brief) noexcept;

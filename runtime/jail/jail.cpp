@@ -47,7 +47,7 @@ std::string describe(const Step& step) {
 
 }  // namespace
 
-Jail::Jail(const Plan& plan, const SyscallProfile& profile) : plan_(plan) {
+Jail::Jail(const Plan& plan, const SyscallProfile& profile, const JailBounds& bounds) : plan_(plan) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
     fail_errno("cannot make a control socket");
@@ -63,11 +63,10 @@ Jail::Jail(const Plan& plan, const SyscallProfile& profile) : plan_(plan) {
     kept.push_back(sources[at].number());
   }
   const BpfProgram filter = command_filter(plan, profile);
-  const InitBrief brief{plan, profile.program, filter, sources, kept, inits_end};
+  const std::string tmpfs_size = cat(bounds.tmpfs_bytes);
+  const InitBrief brief{plan, profile.program, filter, sources, kept, inits_end, tmpfs_size.c_str(), bounds.processes};
 
-  constexpr unsigned long namespaces =
-      CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
-  init_ = static_cast<pid_t>(::syscall(SYS_clone, namespaces | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
+  init_ = clone_init(bounds);
   if (init_ < 0) fail_to("create the sandbox's namespaces", errno);
   if (init_ == 0) become_init(brief);
 
@@ -77,12 +76,15 @@ Jail::Jail(const Plan& plan, const SyscallProfile& profile) : plan_(plan) {
     fail_to("map the caller's ids into a user namespace", error);
   }
   idmap_sources(sources);
+  // If the host runs short of memory first, it takes the workload before the caller's programs.
+  try_write_file(cat("/proc/", init_, "/oom_score_adj"), "1000");
 }
 
 Jail::~Jail() { kill_and_reap(); }
 
 void Jail::kill_and_reap() {
   root_.close();
+  system_v_table_.close();
   if (init_ <= 0) return;
   // The kernel ends a PID namespace's processes before it lets its init be reaped.
   ::kill(init_, SIGKILL);
@@ -117,6 +119,7 @@ std::optional<Refusals> Jail::await_ready() {
     fail(code::setup_failed, "the sandbox's init was killed while it set up");
   if (message.kind == Kind::ready) {
     root_ = std::move(attached[0]);
+    system_v_table_ = std::move(attached[1]);
     return std::nullopt;
   }
   const Fault& fault = message.fault;
@@ -146,7 +149,7 @@ JobId Jail::launch(const std::string& directory, const Strings& argv, const Stri
   words.insert(words.end(), environment.begin(), environment.end());
   const Fd file = file_of_words(words);
   if (!send_message(control_, {.kind = Kind::launch, .job = ++last_job_, .value = terminal},
-                    {file, streams[0], streams[1], streams[2]})) {
+                    {file, streams[0], streams[1], streams[2], cgroup_})) {
     fail_errno("cannot reach the sandbox's init");
   }
   return last_job_;
@@ -154,7 +157,7 @@ JobId Jail::launch(const std::string& directory, const Strings& argv, const Stri
 
 JobId Jail::repair(const Strings& directories) {
   const Fd file = file_of_words(directories);
-  send_message(control_, {.kind = Kind::repair, .job = ++last_job_}, {file});
+  send_message(control_, {.kind = Kind::repair, .job = ++last_job_}, {file, cgroup_});
   return last_job_;
 }
 
@@ -168,6 +171,7 @@ JailUsage Jail::stop() {
   // The workload may lower init's priority, so init gets only so long to do it in good order.
   constexpr int patience_ms = 2000;
   root_.close();
+  system_v_table_.close();
   send_message(control_, {.kind = Kind::stop});
   Message message;
   Attachments attached;

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "jail/birth.hpp"
 #include "jail/protocol.hpp"
 #include "plan/plan.hpp"
 #include "syscalls/program.hpp"
@@ -26,7 +27,7 @@ class Jail {
  public:
   // Starts init, which makes its namespaces and then waits for `build`. The calling process must
   // have one thread, and the plan must outlive the jail.
-  Jail(const Plan& plan, const SyscallProfile& profile);
+  Jail(const Plan& plan, const SyscallProfile& profile, const JailBounds& bounds);
   Jail(const Jail&) = delete;
   Jail& operator=(const Jail&) = delete;
   // Returns once no process and no mount of the sandbox is left.
@@ -37,6 +38,8 @@ class Jail {
   // Waits for the jail to stand. Throws if it cannot, unless planning again might help.
   std::optional<Refusals> await_ready();
 
+  // Jobs from now on are born in this cgroup, if it is one.
+  void use_cgroup(FdView cgroup) { cgroup_ = cgroup; }
   JobId launch(const std::string& directory, const Strings& argv, const Strings& environment,
                const std::array<FdView, 3>& streams, int terminal);
   JobId repair(const Strings& directories);
@@ -48,6 +51,8 @@ class Jail {
   // Readable when init has something to say, or has died.
   FdView control() const { return control_; }
   FdView root() const { return root_; }
+  FdView system_v_table() const { return system_v_table_; }
+  pid_t init() const { return init_; }
   // Throws the error that a fault amounts to.
   [[noreturn]] void report(const Fault& fault) const;
 
@@ -59,6 +64,8 @@ class Jail {
   pid_t init_ = -1;
   Fd control_;
   Fd root_;
+  Fd system_v_table_;
+  FdView cgroup_;
   Refusals refusals_;
   JobId last_job_ = 0;
 };

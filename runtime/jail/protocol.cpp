@@ -43,6 +43,8 @@ std::string_view describe(Stage stage) {
       return "attach the terminal";
     case Stage::directory:
       return "enter the working directory";
+    case Stage::limits:
+      return "limit the number of processes";
     case Stage::seccomp:
       return "install the seccomp filter";
     case Stage::exec:

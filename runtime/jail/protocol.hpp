@@ -26,6 +26,7 @@ enum class Stage : std::uint8_t {
   streams,
   terminal,
   directory,
+  limits,
   seccomp,
   exec,
 };
@@ -45,13 +46,13 @@ struct Message {
   enum class Kind : std::uint8_t {
     // To init.
     build,   // the id maps and the layers are ready
-    launch,  // with the words, then stdin, stdout, stderr. `value`: which of the three is a pty, or -1
-    repair,  // with the words: directories to make renameable
+    launch,  // with the words, then the three streams and any cgroup. `value`: which stream is a pty, or -1
+    repair,  // with the words (directories to make renameable) and any cgroup
     signal,  // `value` to the job's process group
     signal_all,
     stop,
     // To the supervisor.
-    ready,  // with the root directory
+    ready,  // with the root directory, and the table of System V segments
     fault,
     listening,  // with the seccomp listener, and a pipe that closes when the exec has happened
     stopped,

@@ -29,9 +29,10 @@ bool attach(FdView mount, const char* path) {
 }
 
 Fd make_filesystem(const char* type, std::span<const std::pair<std::string, std::string>> options,
-                   std::uint64_t attributes) {
+                   std::uint64_t attributes, const char* size = nullptr) {
   const Fd context(::fsopen(type, FSOPEN_CLOEXEC));
-  if (!context) return {};
+  if (!context || (size != nullptr && ::fsconfig(context.number(), FSCONFIG_SET_STRING, "size", size, 0) != 0))
+    return {};
   for (const auto& [key, value] : options) {
     const bool is_flag = value.empty();
     if (::fsconfig(context.number(), is_flag ? FSCONFIG_SET_FLAG : FSCONFIG_SET_STRING, key.c_str(),
@@ -94,9 +95,10 @@ void open_sources(const Plan& plan, std::span<Fd> sources, const Reporter& repor
   }
 }
 
-void enter_new_root(const Plan& plan, std::span<Fd> sources, const Reporter& reporter) noexcept {
+void enter_new_root(const Plan& plan, std::span<Fd> sources, const char* tmpfs_size,
+                    const Reporter& reporter) noexcept {
   // The stage must hang somewhere. Every host has /dev, and all that is needed from it is open by now.
-  const Fd stage = make_filesystem("tmpfs", {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+  const Fd stage = make_filesystem("tmpfs", {}, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, tmpfs_size);
   reporter.require(stage && attach(stage, "/dev") && ::fchdir(stage.number()) == 0, Stage::stage);
 
   const mode_t callers_umask = ::umask(0);

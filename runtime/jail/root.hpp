@@ -14,6 +14,6 @@ Fd clone_tree(FdView directory, const char* path) noexcept;
 // Fills the places in `sources` that the supervisor left empty.
 void open_sources(const Plan& plan, std::span<Fd> sources, const Reporter& reporter) noexcept;
 // Builds the root, enters it, and lets go of the host's.
-void enter_new_root(const Plan& plan, std::span<Fd> sources, const Reporter& reporter) noexcept;
+void enter_new_root(const Plan& plan, std::span<Fd> sources, const char* tmpfs_size, const Reporter& reporter) noexcept;
 
 }  // namespace remand

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <map>
 
+#include "base/clone.hpp"
 #include "base/error.hpp"
 #include "jail/command.hpp"
 #include "jail/filter.hpp"
@@ -77,8 +78,8 @@ class Init {
   }
 
   // True in the child.
-  bool fork_job(const Job& job) {
-    const pid_t child = ::fork();
+  bool fork_job(const Job& job, FdView cgroup) {
+    const pid_t child = cgroup ? fork_into(cgroup) : ::fork();
     if (child < 0) tell({.kind = Kind::fault, .job = job.id, .fault = {Stage::fork, 0, errno}});
     if (child > 0) jobs_.insert_or_assign(child, job);
     return child == 0;
@@ -91,15 +92,16 @@ class Init {
     const auto count = static_cast<std::ptrdiff_t>(parse_number(pointers.at(1)).value());
     pointers.insert(pointers.begin() + 2 + count, nullptr);
     pointers.push_back(nullptr);
-    const CommandLaunch launch{pointers[0],          &pointers[2],
-                               &pointers[3 + count], {attached[1], attached[2], attached[3]},
-                               request.value,        brief_.command_filter};
-    if (fork_job({request.job, request.value >= 0})) become_command(launch, Reporter(brief_.control, request.job));
+    const CommandLaunch launch{
+        pointers[0],   &pointers[2],          &pointers[3 + count], {attached[1], attached[2], attached[3]},
+        request.value, brief_.command_filter, brief_.process_limit};
+    if (fork_job({request.job, request.value >= 0}, attached[4]))
+      become_command(launch, Reporter(brief_.control, request.job));
   }
 
   void repair(const Message& request, const Attachments& attached) {
     std::string words = read_all(attached[0], "a path");
-    if (!fork_job({request.job, false})) return;
+    if (!fork_job({request.job, false}, attached[1])) return;
     try {
       if (::close_range(3, ~0U, 0) != 0 || !install_filter(brief_.profile)) ::_exit(1);
       for (const char* path : pointers_into(words)) make_renameable(path);

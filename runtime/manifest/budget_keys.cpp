@@ -26,6 +26,21 @@ std::uint64_t read_size(const Field& field) {
   return *bytes;
 }
 
+std::uint64_t read_cpus(const Field& field) {
+  const double cpus = field.json().number();
+  if (!(cpus >= 0.01 && cpus <= 65536))
+    field.refuse(
+        cat(field.json().dump().substr(0, 80), " is not a number of cores from 0.01 to 65536, such as 0.5 or 2"));
+  return static_cast<std::uint64_t>(cpus * 2000 + 1) / 2;
+}
+
+// Up to the most that the kernel's pids controller takes.
+std::uint64_t read_processes(const Field& field) { return field.integer(1, 4'194'304); }
+
+Json write_cpus(std::uint64_t millicpus) {
+  return millicpus % 1000 == 0 ? Json(millicpus / 1000) : Json(static_cast<double>(millicpus) / 1000);
+}
+Json write_count(std::uint64_t count) { return count; }
 Json write_duration(std::uint64_t milliseconds) { return format_duration(milliseconds); }
 Json write_size(std::uint64_t bytes) { return format_size(bytes); }
 
@@ -38,6 +53,11 @@ struct BudgetKey {
 
 constexpr std::array keys{
     BudgetKey{"wall", &Budgets::wall_ms, read_duration, write_duration},
+    BudgetKey{"cpu_time", &Budgets::cpu_ms, read_duration, write_duration},
+    BudgetKey{"cpus", &Budgets::millicpus, read_cpus, write_cpus},
+    BudgetKey{"memory", &Budgets::memory_bytes, read_size, write_size},
+    BudgetKey{"processes", &Budgets::processes, read_processes, write_count},
+    BudgetKey{"disk", &Budgets::disk_bytes, read_size, write_size},
     BudgetKey{"output", &Budgets::output_bytes, read_size, write_size},
 };
 
@@ -50,11 +70,12 @@ Strings key_names() {
 }  // namespace
 
 void read_budgets(const Field& object, Budgets& budgets) {
-  const Strings unbuilt{"cpu_time",       "cpus",   "memory",   "processes", "disk",
-                        "require_cgroup", "upload", "download", "idle",      "lifetime"};
+  const Strings unbuilt{"upload", "download", "idle", "lifetime"};
   Strings known = key_names();
   known.insert(known.end(), unbuilt.begin(), unbuilt.end());
+  known.emplace_back("require_cgroup");
   object.allow_keys(known);
+  if (const auto required = object.find("require_cgroup")) budgets.require_cgroup = required->boolean();
   for (const auto& name : unbuilt) {
     if (const auto field = object.find(name)) refuse_unbuilt(*field);
   }
@@ -74,6 +95,7 @@ Json to_json(const Budgets& budgets) {
   for (const auto& key : keys) {
     if (const auto& value = budgets.*key.member) json.set(key.name, key.write(*value));
   }
+  if (budgets.require_cgroup) json.set("require_cgroup", true);
   return json;
 }
 

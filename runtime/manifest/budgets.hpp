@@ -8,7 +8,14 @@ namespace remand {
 
 struct Budgets {
   std::optional<std::uint64_t> wall_ms;
+  std::optional<std::uint64_t> cpu_ms;
+  // Thousandths of a core.
+  std::optional<std::uint64_t> millicpus;
+  std::optional<std::uint64_t> memory_bytes;
+  std::optional<std::uint64_t> processes;
+  std::optional<std::uint64_t> disk_bytes;
   std::optional<std::uint64_t> output_bytes;
+  bool require_cgroup = false;
 };
 
 }  // namespace remand

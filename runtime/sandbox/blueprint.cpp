@@ -1,9 +1,11 @@
 #include "sandbox/blueprint.hpp"
 
 #include "base/digest.hpp"
+#include "base/error.hpp"
 #include "base/path.hpp"
 #include "changes/layers.hpp"
 #include "host/survey.hpp"
+#include "manifest/budget_keys.hpp"
 #include "syscalls/compile.hpp"
 #include "syscalls/shipped.hpp"
 
@@ -18,7 +20,53 @@ Blueprint make_blueprint(Manifest manifest, const Caller& caller, const Store& s
   blueprint.options = {blueprint.manifest.snapshot, blueprint.profile.nested,
                        join_path(store.folder_path(blueprint.id), layers_folder_name)};
   blueprint.plan = make_plan(blueprint.facts, blueprint.options);
+  blueprint.limits = limits_for(blueprint.manifest.budgets, host_memory());
+  blueprint.cgroup = find_cgroup_offer();
+  if (!blueprint.cgroup) do_without_cgroup(blueprint, std::string(blueprint.cgroup.obstacle));
   return blueprint;
+}
+
+void do_without_cgroup(Blueprint& blueprint, const std::string& obstacle) {
+  if (blueprint.cgroup.source == CgroupOffer::Source::named)
+    fail(code::setup_failed, "cannot use REMAND_CGROUP: ", obstacle);
+  if (blueprint.manifest.budgets.require_cgroup)
+    fail(code::setup_failed, "budgets.require_cgroup is set, and there is no cgroup: ", obstacle,
+         ". `remand doctor` gives the remedy");
+  if (blueprint.cgroup) blueprint.cgroup = {.obstacle = obstacle};
+  const bool is_asked_for = blueprint.manifest.budgets.memory_bytes.has_value();
+  // In both, because a launch may plan again from the facts.
+  const auto warn = [&](const Warning& warning) {
+    blueprint.facts.warnings.push_back(warning);
+    blueprint.plan.warnings.push_back(warning);
+  };
+  if (blueprint.profile.nested) {
+    warn({"without a cgroup, the memory budget cannot see into a tmpfs or an IPC namespace that a nested sandbox makes",
+          is_asked_for ? Warning::Shown::always : Warning::Shown::never});
+  }
+  if (is_asked_for) {
+    warn(
+        {cat("a watchdog enforces the memory budget, and cannot count pipe and socket buffers, or shared memory that "
+             "is neither open nor resident in a process. There is no cgroup: ",
+             obstacle)});
+  }
+}
+
+Strings describe_budgets(const Blueprint& blueprint) {
+  Budgets budgets = blueprint.manifest.budgets;
+  const Json declared = to_json(budgets);
+  budgets.memory_bytes = blueprint.limits.memory_bytes;
+  budgets.processes = blueprint.limits.processes;
+  Json limits = to_json(budgets);
+  if (!budgets.disk_bytes) limits.set("disk", "a floor of free space");
+  const Json mechanisms = describe_enforcement(blueprint);
+  Strings lines;
+  for (const auto& key : limits.keys()) {
+    const std::string& mechanism = mechanisms[key].text();
+    lines.push_back(
+        cat(key, ": ", limits[key].is(Json::Kind::string) ? limits[key].text() : limits[key].dump(),
+            mechanism.empty() ? "" : cat("  (", declared.find(key) != nullptr ? "" : "default, ", mechanism, ')')));
+  }
+  return lines;
 }
 
 Json describe_enforcement(const Blueprint& blueprint) {
@@ -26,6 +74,7 @@ Json describe_enforcement(const Blueprint& blueprint) {
   const Caller& caller = blueprint.facts.caller;
   const Grant& workspace = *plan.grant_at(plan.workspace);
   const bool is_layered = workspace.mode == MountMode::cow || workspace.mode == MountMode::scratch;
+  const std::string_view counter = blueprint.cgroup ? "cgroup" : "watchdog";
   return Json::object(
       {{"isolation", "namespaces"},
        {"syscalls", blueprint.manifest.syscalls.name},
@@ -35,6 +84,12 @@ Json describe_enforcement(const Blueprint& blueprint) {
                                              : "caller"},
        {"snapshot", !is_layered ? Json() : Json(workspace.means == Grant::Means::copy ? "copy" : "overlay")},
        {"wall", "supervisor"},
+       {"cpu_time", counter},
+       {"cpus", blueprint.cgroup.has_cpu ? "cgroup" : "watchdog"},
+       {"memory", counter},
+       // The kernel exempts the host's root from RLIMIT_NPROC.
+       {"processes", blueprint.cgroup || caller.is_root_on_host() ? counter : "rlimit"},
+       {"disk", "watchdog"},
        {"output", "supervisor"}});
 }
 

@@ -1,6 +1,8 @@
 // Everything that is decided about a sandbox before anything is created.
 #pragma once
 
+#include "budget/limits.hpp"
+#include "budget/subtree.hpp"
 #include "plan/plan.hpp"
 #include "sandbox/store.hpp"
 #include "syscalls/program.hpp"
@@ -14,10 +16,18 @@ struct Blueprint {
   HostFacts facts;
   PlanOptions options;
   Plan plan;
+  Limits limits;
+  CgroupOffer cgroup;
 };
 
 // Throws for a manifest that cannot be honoured here.
 Blueprint make_blueprint(Manifest manifest, const Caller& caller, const Store& store);
+
+// Goes on without a cgroup, unless the manifest or REMAND_CGROUP insists on one.
+void do_without_cgroup(Blueprint& blueprint, const std::string& obstacle);
+
+// A line for each budget, with its default filled in and its mechanism.
+Strings describe_budgets(const Blueprint& blueprint);
 
 // The result's `enforcement`.
 Json describe_enforcement(const Blueprint& blueprint);

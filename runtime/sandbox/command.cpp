@@ -46,7 +46,8 @@ Command::Command(Sandbox& sandbox, Strings argv, bool capture)
       argv_(std::move(argv)),
       signals_(take_over_signals()),
       relay_({capture, sandbox.blueprint().manifest.budgets.output_bytes}, sandbox.jail().root(),
-             sandbox.blueprint().plan.host_ids) {
+             sandbox.blueprint().plan.host_ids),
+      watchdog_(sandbox.prepare_for_command()) {
   const Plan& plan = sandbox.blueprint().plan;
   sandbox.audit().record(
       "exec", Json::object().set_byte_list("argv", argv_).set_bytes("cwd", plan.workspace).set("by", "caller"));
@@ -61,44 +62,48 @@ void Command::await_end() {
     // A shell's `fg` sends no signal to a job that is running.
     if (terminal != nullptr && terminal->awaits_foreground()) {
       terminal->claim();
-      timeout = timeout < 0 ? 100 : std::min(timeout, 100);
+      timeout = std::min(timeout, 100);
     }
     std::vector<pollfd> watched{{interceptor_ ? interceptor_->listener().number() : -1, POLLIN, 0},
                                 {relay_.signals().over_limit.number(), POLLIN, 0},
                                 {signals_.number(), POLLIN, 0},
-                                {sandbox_.jail().control().number(), POLLIN, 0}};
+                                {sandbox_.jail().control().number(), POLLIN, 0},
+                                {watchdog_.wakeup().number(), POLLIN, 0}};
     for (const FdView source : relay_.idle_sources()) watched.push_back({source.number(), POLLIN, 0});
     if (::poll(watched.data(), watched.size(), timeout) < 0 && errno != EINTR)
       fail_errno("cannot wait for the command");
-    if ((watched[0].revents & POLLIN) != 0) interceptor_->serve();
+    if ((watched[0].revents & POLLIN) != 0) exceed(interceptor_->serve());
     // No process uses the filter any more.
     if ((watched[0].revents & POLLHUP) != 0) interceptor_.reset();
-    if (std::any_of(watched.begin() + 4, watched.end(), [](const pollfd& source) { return source.revents != 0; }))
+    if (std::any_of(watched.begin() + 5, watched.end(), [](const pollfd& source) { return source.revents != 0; }))
       relay_.start_ready_pumps();
     if (watched[1].revents != 0) check_output();
     if (watched[2].revents != 0) hear_signal();
     if (watched[3].revents != 0 && !has_ended_) hear_init();
+    if (!has_ended_) exceed(watchdog_.check());
   }
   result_.wall_ms = elapsed_ms() - started_ms_;
+  // A command that a budget has killed, or has refused a fork, seems to end by itself.
+  if (!result_.overrun) exceed(watchdog_.check_at_end());
 }
 
-// Negative when there is no limit.
+// Until the wall budget or the watchdog needs attention.
 int Command::time_left_ms() {
   const auto& limit = sandbox_.blueprint().manifest.budgets.wall_ms;
-  if (!limit || has_ended_) return -1;
+  if (!limit || has_ended_) return watchdog_.timeout_ms();
   const std::uint64_t used = elapsed_ms() - started_ms_;
-  if (used >= *limit) exceed({"wall", format_duration(*limit), format_duration(used)});
-  return static_cast<int>(std::min<std::uint64_t>(*limit - std::min(used, *limit), INT32_MAX));
+  if (used >= *limit) exceed(Overrun{"wall", format_duration(*limit), format_duration(used)});
+  return static_cast<int>(std::min<std::uint64_t>(left_of(*limit, used), watchdog_.timeout_ms()));
 }
 
 void Command::check_output() {
   const PumpSignals& signals = relay_.signals();
   if (signals.output_bytes > signals.output_limit)
-    exceed({"output", format_size(signals.output_limit), describe_size(signals.output_bytes)});
+    exceed(Overrun{"output", format_size(signals.output_limit), describe_size(signals.output_bytes)});
 }
 
-void Command::exceed(Overrun overrun) {
-  if (result_.overrun) return;
+void Command::exceed(std::optional<Overrun> overrun) {
+  if (!overrun || result_.overrun) return;
   has_ended_ = true;
   result_.overrun = std::move(overrun);
 }
@@ -115,7 +120,7 @@ void Command::hear_init() {
   switch (message.kind) {
     case Message::Kind::listening:
       interceptor_.emplace(std::move(attached[0]), std::move(attached[1]), sandbox_.blueprint().plan, sandbox_.jail(),
-                           sandbox_.audit());
+                           sandbox_.audit(), watchdog_);
       break;
     case Message::Kind::fault:
       hear_fault(message.fault);
@@ -124,7 +129,7 @@ void Command::hear_init() {
       // No budget is watched while remand is stopped, so only the person at the keyboard may cause that.
       if (elapsed_ms() - relay_.signals().suspend_typed_at.exchange(0) < 2000) {
         suspend(0);
-      } else {
+      } else if (!watchdog_.has_stopped_workload()) {
         sandbox_.jail().signal(job_, SIGCONT);
       }
       break;
@@ -139,7 +144,12 @@ void Command::hear_init() {
 }
 
 void Command::hear_fault(const Fault& fault) {
-  if (fault.stage != Stage::exec) sandbox_.jail().report(fault);
+  if (fault.stage != Stage::exec) {
+    // A budget too small for any process.
+    exceed(watchdog_.check_at_end());
+    if (result_.overrun) return;
+    sandbox_.jail().report(fault);
+  }
   has_ended_ = true;
   const bool is_missing = fault.error == ENOENT || fault.error == ENOTDIR;
   result_.status = is_missing ? 127 : 126;
@@ -172,18 +182,28 @@ void Command::suspend(pid_t whom) {
   sandbox_.jail().signal_all(SIGCONT);
 }
 
-CommandResult Command::finish() {
+CommandResult Command::finish(const JailUsage& reaped) {
   // A slow reader is waited for, as the command itself would have waited, until remand is told to go.
   constexpr int patience_after_kill_ms = 1000;
   const sigset_t fatal = set_of({SIGINT, SIGTERM, SIGHUP, SIGQUIT});
   ::signalfd(signals_.number(), &fatal, 0);
   relay_.finish(signals_, result_.overrun || result_.signal ? patience_after_kill_ms : -1);
   check_output();
+  Usage& usage = result_.usage = watchdog_.usage();
+  // The watchdog only samples, and a kernel before 5.19 keeps no peak for a cgroup.
+  if (!sandbox_.blueprint().cgroup || usage.peak_memory_bytes == 0) {
+    usage.cpu_ms = std::max(usage.cpu_ms, reaped.cpu_ms);
+    usage.peak_memory_bytes = std::max(usage.peak_memory_bytes, reaped.largest_resident_bytes);
+  }
+  usage.peak_processes = std::max<std::uint64_t>(usage.peak_processes, 1);
   result_.output = relay_.capture(1);
   result_.errors = relay_.capture(2);
   if (const auto& overrun = result_.overrun) {
-    sandbox_.audit().record(
-        "budget", Json::object({{"budget", overrun->budget}, {"limit", overrun->limit}, {"used", overrun->used}}));
+    sandbox_.audit().record("budget",
+                            Json::object({{"budget", overrun->budget},
+                                          {"limit", overrun->limit},
+                                          {"used", overrun->used},
+                                          {"mechanism", describe_enforcement(sandbox_.blueprint())[overrun->budget]}}));
   }
   sandbox_.audit().record("exit", describe_outcome(result_).set("wall_ms", result_.wall_ms));
   return std::move(result_);

@@ -18,7 +18,7 @@ class Command {
   // Returns when the command has exited or a budget has run out. What it started may still be running.
   void await_end();
   // Passes on the rest of the output and logs the exit.
-  CommandResult finish();
+  CommandResult finish(const JailUsage& reaped);
 
  private:
   int time_left_ms();
@@ -26,13 +26,14 @@ class Command {
   void hear_fault(const Fault& fault);
   void hear_signal();
   void suspend(pid_t whom);
-  void exceed(Overrun overrun);
+  void exceed(std::optional<Overrun> overrun);
   void check_output();
 
   Sandbox& sandbox_;
   Strings argv_;
   Fd signals_;
   Relay relay_;
+  Watchdog watchdog_;
   std::optional<Interceptor> interceptor_;
   JobId job_ = 0;
   std::uint64_t started_ms_ = 0;

@@ -50,20 +50,57 @@ std::optional<std::string> absolute_path(RemoteProcess& process, int directory, 
 
 }  // namespace
 
-Interceptor::Interceptor(Fd listener, Fd launching, const Plan& plan, Jail& jail, AuditLog& audit)
-    : listener_(std::move(listener)), launching_(std::move(launching)), plan_(plan), jail_(jail), audit_(audit) {
+Interceptor::Interceptor(Fd listener, Fd launching, const Plan& plan, Jail& jail, AuditLog& audit, Watchdog& watchdog)
+    : listener_(std::move(listener)),
+      launching_(std::move(launching)),
+      plan_(plan),
+      jail_(jail),
+      audit_(audit),
+      watchdog_(watchdog) {
   // From Linux 6.6, SECCOMP_IOCTL_NOTIF_SET_FLAGS with SYNC_WAKE_UP hands the CPU straight to and
   // fro. That also narrows the moment in which a signal fails the call with EINTR.
   ::ioctl(listener_.number(), SECCOMP_IOW(4, __u64), 1);
 }
 
-void Interceptor::serve() {
+std::optional<Overrun> Interceptor::serve() {
   seccomp_notif call{};
-  if (::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return;
-  if (launching_ && !is_readable(launching_)) return answer(call.id);
-  launching_.close();
-  if (call.data.nr == SYS_execve || call.data.nr == SYS_execveat) return serve_exec(call);
-  serve_rename(call);
+  if (::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return std::nullopt;
+  if (launching_ && is_readable(launching_)) launching_.close();
+  if (launching_) {
+    answer(call.id);
+  } else if (call.data.nr == SYS_fallocate) {
+    return serve_preallocation(call);
+  } else if (call.data.nr == SYS_execve || call.data.nr == SYS_execveat) {
+    serve_exec(call);
+  } else {
+    serve_rename(call);
+  }
+  return std::nullopt;
+}
+
+std::optional<Overrun> Interceptor::serve_preallocation(const seccomp_notif& call) {
+  const auto descriptor = static_cast<int>(call.data.args[0]);
+  const std::uint64_t offset = call.data.args[2];
+  const std::uint64_t length = call.data.args[3];
+  const bool takes_space =
+      (call.data.args[1] & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE)) == 0 &&
+      (offset | length) <= INT64_MAX;
+  // A file that cannot be examined is taken to be an empty one in a layer.
+  const auto path = RemoteProcess(static_cast<pid_t>(call.pid)).path_of(descriptor);
+  const Grant* grant = path ? plan_.grant_at(*path) : nullptr;
+  const bool is_in_layer =
+      !path || (grant != nullptr && (grant->means == Grant::Means::overlay || grant->means == Grant::Means::copy));
+  if (takes_space && is_in_layer) {
+    Status file{};
+    ::stat(cat("/proc/", call.pid, "/fd/", descriptor).c_str(), &file);
+    // A database grows its file by asking for the whole of it again.
+    const std::uint64_t allocated = file.st_blocks * 512;
+    if (auto overrun =
+            watchdog_.admit_preallocation(std::min<std::uint64_t>(length, left_of(offset + length, allocated))))
+      return overrun;
+  }
+  answer(call.id);
+  return std::nullopt;
 }
 
 void Interceptor::answer(std::uint64_t call, int error) const {

@@ -1,12 +1,13 @@
-// The supervisor's end of a command's seccomp listener: it logs each exec, and has a directory
-// rebuilt before a rename that would fail. It is never the boundary: each call that it lets go on
-// is one that the sandbox permits anyway.
+// The supervisor's end of a command's seccomp listener: it logs each exec, has a directory rebuilt
+// before a rename that would fail, and puts a preallocation to the disk budget. It is never the
+// boundary: each call that it lets go on is one that the sandbox permits anyway.
 #pragma once
 
 #include <deque>
 #include <optional>
 
 #include "audit/log.hpp"
+#include "budget/watchdog.hpp"
 #include "jail/jail.hpp"
 
 struct seccomp_notif;
@@ -16,11 +17,11 @@ namespace remand {
 class Interceptor {
  public:
   // `launching` stays open at its other end until the command's own exec, which is logged already.
-  Interceptor(Fd listener, Fd launching, const Plan& plan, Jail& jail, AuditLog& audit);
+  Interceptor(Fd listener, Fd launching, const Plan& plan, Jail& jail, AuditLog& audit, Watchdog& watchdog);
 
   FdView listener() const { return listener_; }
-  // Call when the listener is readable.
-  void serve();
+  // Call when the listener is readable. A call that would overrun a budget is left waiting.
+  std::optional<Overrun> serve();
   // Call for each job that ends, so that the rename that waited for it goes on.
   void job_ended(JobId job);
 
@@ -33,6 +34,7 @@ class Interceptor {
   void answer(std::uint64_t call, int error = 0) const;
   void serve_exec(const seccomp_notif& call);
   void serve_rename(const seccomp_notif& call);
+  std::optional<Overrun> serve_preallocation(const seccomp_notif& call);
   std::optional<std::string> stuck_directory(const std::string& path) const;
   void start_next_repair();
 
@@ -41,6 +43,7 @@ class Interceptor {
   const Plan& plan_;
   Jail& jail_;
   AuditLog& audit_;
+  Watchdog& watchdog_;
   // One at a time, since two could meet in one tree. The first is under way.
   std::deque<Repair> repairs_;
   JobId repair_job_ = 0;

@@ -14,12 +14,17 @@ Json describe_outcome(const CommandResult& result) {
                        {"budget", overrun ? Json(overrun->budget) : Json()}});
 }
 
+Json describe_usage(const CommandResult& result) {
+  const Usage& usage = result.usage;
+  return Json::object({{"wall_ms", result.wall_ms},
+                       {"cpu_ms", usage.cpu_ms},
+                       {"peak_memory_bytes", usage.peak_memory_bytes},
+                       {"peak_processes", usage.peak_processes},
+                       {"peak_disk_bytes", usage.peak_disk_bytes}});
+}
+
 std::optional<std::string> explain_outcome(const CommandResult& result) {
-  if (const auto& overrun = result.overrun) {
-    const std::string_view flag = overrun->budget == "wall" ? ", or use --timeout" : "";
-    return cat("over the ", overrun->budget, " budget: the limit is ", overrun->limit, " and the command reached ",
-               overrun->used, ". Raise budgets.", overrun->budget, " in the manifest", flag);
-  }
+  if (result.overrun) return describe(*result.overrun);
   if (result.signal == SIGSYS) return "ended by SIGSYS, which is the sandbox's answer to a 32-bit system call";
   return result.exec_error;
 }

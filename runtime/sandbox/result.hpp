@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/json.hpp"
+#include "budget/limits.hpp"
 #include "sandbox/pumps.hpp"
 
 namespace remand {
@@ -13,13 +14,6 @@ inline constexpr std::int64_t result_format_version = 1;
 inline constexpr int exit_over_budget = 124;
 inline constexpr int exit_failed = 125;
 
-struct Overrun {
-  // The key in the manifest's `budgets`.
-  std::string budget;
-  std::string limit;
-  std::string used;
-};
-
 struct CommandResult {
   int status = 0;
   std::optional<int> signal;
@@ -27,6 +21,7 @@ struct CommandResult {
   // Why the program could not be executed. `status` is then 126 or 127.
   std::optional<std::string> exec_error;
   std::uint64_t wall_ms = 0;
+  Usage usage;
   Capture output;
   Capture errors;
 
@@ -35,6 +30,9 @@ struct CommandResult {
 
 // The fields `outcome`, `exit_code`, `signal` and `budget`.
 Json describe_outcome(const CommandResult& result);
+// The result's `usage`.
+Json describe_usage(const CommandResult& result);
+
 // What the caller must be told about how it ended, if anything.
 std::optional<std::string> explain_outcome(const CommandResult& result);
 

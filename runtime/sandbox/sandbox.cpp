@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/units.hpp"
 #include "changes/layers.hpp"
+#include "doctor/diagnosis.hpp"
 
 namespace remand {
 namespace {
@@ -29,10 +30,10 @@ Sandbox::Sandbox(const Store& store, Blueprint blueprint, const Requester& reque
     : blueprint_(std::move(blueprint)), folder_(store.create(blueprint_.id)) {
   try {
     start(store, requester);
-  } catch (...) {
+  } catch (const Error& error) {
     jail_.reset();
     store.remove(folder_);
-    throw;
+    throw Error(error.code(), cat(error.what(), explain_failed_launch()));
   }
 }
 
@@ -51,7 +52,7 @@ void Sandbox::start(const Store& store, const Requester& requester) {
       .set_byte_list("command", requester.command);
   const auto owner = facts.caller.is_remapped() ? std::optional(plan.host_ids) : std::nullopt;
   for (;;) {
-    jail_ = std::make_unique<Jail>(plan, blueprint_.profile);
+    jail_ = std::make_unique<Jail>(plan, blueprint_.profile, prepare_bounds());
     for (auto& warning : create_layers(folder_.dir, plan.layers, owner))
       plan.warnings.push_back({std::move(warning), Warning::Shown::always});
     jail_->build();
@@ -66,6 +67,22 @@ void Sandbox::start(const Store& store, const Requester& requester) {
     if (!learn(*refusals, facts)) fail(code::setup_failed, "the kernel refuses a mount that has no alternative");
     plan = make_plan(facts, blueprint_.options);
   }
+}
+
+JailBounds Sandbox::prepare_bounds() {
+  const Limits& limits = blueprint_.limits;
+  try {
+    if (blueprint_.cgroup && !cgroup_) blueprint_.cgroup = claim(blueprint_.cgroup);
+    if (blueprint_.cgroup) cgroup_.emplace(blueprint_.cgroup, folder_.id, limits, blueprint_.plan.host_ids);
+  } catch (const Error& error) {
+    do_without_cgroup(blueprint_, error.what());
+  }
+  if (!cgroup_) return {tmpfs_backstop(limits), process_backstop(limits)};
+  if (blueprint_.manifest.budgets.require_cgroup && limits.millicpus && !cgroup_->limits_cpus())
+    fail(code::setup_failed,
+         "budgets.require_cgroup is set, and the cpu controller that budgets.cpus needs is not delegated. `remand "
+         "doctor` gives the remedy");
+  return {tmpfs_backstop(limits), 0, cgroup_->init_cgroup(), cgroup_->user_namespace(), cgroup_->cgroup_namespace()};
 }
 
 void Sandbox::write_first_records(const Store& store, const Requester& requester) {
@@ -84,13 +101,29 @@ void Sandbox::write_first_records(const Store& store, const Requester& requester
                                         {"manifest_files", record_["manifest_files"]}}));
 }
 
-JailUsage Sandbox::halt() { return jail_->stop(); }
+Watchdog Sandbox::prepare_for_command() {
+  if (cgroup_) jail_->use_cgroup(cgroup_->add_command());
+  return {blueprint_.limits,
+          {.init = jail_->init(),
+           .root = jail_->root(),
+           .system_v_table = jail_->system_v_table(),
+           .state = folder_.dir.fd(),
+           .layers = blueprint_.options.layers_directory,
+           .cgroup = cgroup_ ? &*cgroup_ : nullptr,
+           .signal_all = [this](int number) { jail_->signal_all(number); }}};
+}
+
+JailUsage Sandbox::halt() {
+  if (cgroup_) cgroup_->kill_workload();
+  return jail_->stop();
+}
 
 SealedChanges Sandbox::finish(const Json& how) {
   // Init is unmounting meanwhile. An overlay that nothing uses does not look at its layers again.
   SealedChanges sealed = seal_and_log(folder_, record_, *audit_, how);
   remove_layers(folder_);
   jail_.reset();
+  cgroup_.reset();
   return sealed;
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "audit/log.hpp"
+#include "budget/watchdog.hpp"
 #include "jail/jail.hpp"
 #include "sandbox/blueprint.hpp"
 #include "sandbox/ending.hpp"
@@ -29,6 +30,9 @@ class Sandbox {
   Jail& jail() { return *jail_; }
   AuditLog& audit() { return *audit_; }
 
+  // Gives the next command a cgroup of its own, if there are any, and a watchdog.
+  Watchdog prepare_for_command();
+
   // Kills whatever still runs.
   JailUsage halt();
   // After `halt`. Returns once no process, mount or layer is left.
@@ -36,12 +40,15 @@ class Sandbox {
 
  private:
   void start(const Store& store, const Requester& requester);
+  JailBounds prepare_bounds();
   void write_first_records(const Store& store, const Requester& requester);
 
   Blueprint blueprint_;
   SandboxFolder folder_;
   Json record_;
   std::optional<AuditLog> audit_;
+  // Before the jail, so that it outlives the processes in it.
+  std::optional<SandboxCgroup> cgroup_;
   std::unique_ptr<Jail> jail_;
 };
 

@@ -22,14 +22,12 @@ Json warnings_of(const Plan& plan) {
 TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture) {
   Command command(sandbox, argv, capture);
   command.await_end();
-  const JailUsage usage = sandbox.halt();
-  TaskReport report{.outcome = command.finish()};
+  TaskReport report{.outcome = command.finish(sandbox.halt())};
 
-  const Json used = Json::object({{"wall_ms", report.outcome.wall_ms},
-                                  {"cpu_ms", usage.cpu_ms},
-                                  {"peak_memory_bytes", usage.largest_resident_bytes}});
-  const Json how =
-      describe_outcome(report.outcome).set("usage", used).set("enforcement", describe_enforcement(sandbox.blueprint()));
+  const Json how = describe_outcome(report.outcome)
+                       .set("usage", describe_usage(report.outcome))
+                       .set("limits", to_json(sandbox.blueprint().limits))
+                       .set("enforcement", describe_enforcement(sandbox.blueprint()));
   report.sealed = sandbox.finish(how);
 
   const auto explanation = explain_outcome(report.outcome);

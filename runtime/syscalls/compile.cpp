@@ -50,8 +50,10 @@ std::string read_syscall(const Field& field, Origin origin) {
 }
 
 std::uint32_t read_errno(const Field& field) {
-  constexpr std::array<std::uint32_t, 6> numbers{EPERM, EACCES, ENOSYS, EINVAL, EAFNOSUPPORT, EPROTONOSUPPORT};
-  return numbers.at(field.one_of({"EPERM", "EACCES", "ENOSYS", "EINVAL", "EAFNOSUPPORT", "EPROTONOSUPPORT"}));
+  constexpr std::array<std::uint32_t, 7> numbers{EPERM,        EACCES,          ENOSYS,    EINVAL,
+                                                 EAFNOSUPPORT, EPROTONOSUPPORT, EOPNOTSUPP};
+  return numbers.at(
+      field.one_of({"EPERM", "EACCES", "ENOSYS", "EINVAL", "EAFNOSUPPORT", "EPROTONOSUPPORT", "EOPNOTSUPP"}));
 }
 
 // The comparisons of which any one satisfies the condition.

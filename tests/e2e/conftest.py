@@ -14,6 +14,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "as_root: needs root as the caller; every other test needs an ordinary user")
     config.addinivalue_line("markers", "boundary: also runs in the virtual machine, on its older kernel")
     config.addinivalue_line("markers", "cgroup: needs delegated controllers, so runs only in the virtual machine")
+    config.addinivalue_line("markers", "systemd: needs a login under systemd, so runs only in that lane")
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/ptrace.h>
@@ -62,6 +63,17 @@ bool work_in_a_signal_storm(const Words& words) {
   return true;
 }
 
+// COMMAND...: runs it under the refusals of a container runtime's filter.
+bool without_user_namespaces(const Words& words) {
+  scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+  const scmp_arg_cmp makes_one{0, SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER};
+  for (const int id : {SYS_clone, SYS_unshare})
+    seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EPERM), id, 1, &makes_one);
+  std::vector<char*> argv(words.size() + 1);
+  for (std::size_t at = 0; at < words.size(); ++at) argv[at] = const_cast<char*>(words[at].c_str());
+  return seccomp_load(filter) == 0 && ::execvp(argv[0], argv.data()) == 0;
+}
+
 bool opens(const std::string& path, int flags) { return ::open(path.c_str(), flags | O_NONBLOCK, 0644) >= 0; }
 
 }  // namespace
@@ -70,6 +82,7 @@ Verbs attempts() {
   Verbs verbs{
       {"call", call},
       {"connect", connect_to},
+      {"without-user-namespaces", without_user_namespaces},
       {"storm", work_in_a_signal_storm},
       {"read", [](const Words& words) { return opens(words.at(0), O_RDONLY); }},
       {"write", [](const Words& words) { return opens(words.at(0), O_WRONLY); }},

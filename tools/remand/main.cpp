@@ -7,6 +7,7 @@ int main(int argc, char** argv) {
   using namespace remand;
   constexpr std::array own{Subcommand{"run", run_line},         Subcommand{"audit", audit_line},
                            Subcommand{"ls", ls_line},           Subcommand{"discard", discard_line},
-                           Subcommand{"explain", explain_line}, Subcommand{"trust", trust_line}};
+                           Subcommand{"explain", explain_line}, Subcommand{"trust", trust_line},
+                           Subcommand{"doctor", doctor_line}};
   return dispatch(argc, argv, own);
 }

@@ -11,5 +11,6 @@ CommandLine ls_line();
 CommandLine discard_line();
 CommandLine explain_line();
 CommandLine trust_line();
+CommandLine doctor_line();
 
 }  // namespace remand

@@ -1,0 +1,60 @@
+#include "budget/limits.hpp"
+
+#include <sys/sysinfo.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/fd.hpp"
+#include "base/units.hpp"
+
+namespace remand {
+
+Limits limits_for(const Budgets& budgets, std::uint64_t host_memory_bytes) {
+  return {.wall_ms = budgets.wall_ms,
+          .cpu_ms = budgets.cpu_ms,
+          .millicpus = budgets.millicpus,
+          .memory_bytes = budgets.memory_bytes.value_or(host_memory_bytes / mebibyte * 3 / 4 * mebibyte),
+          .processes = budgets.processes.value_or(default_processes),
+          .disk_bytes = budgets.disk_bytes,
+          .output_bytes = budgets.output_bytes};
+}
+
+Json to_json(const Limits& limits) {
+  Json json = Json::object({{"memory_bytes", limits.memory_bytes}, {"processes", limits.processes}});
+  if (limits.wall_ms) json.set("wall_ms", limits.wall_ms);
+  if (limits.cpu_ms) json.set("cpu_ms", limits.cpu_ms);
+  if (limits.millicpus) json.set("cpus", static_cast<double>(*limits.millicpus) / 1000);
+  if (limits.disk_bytes) json.set("disk_bytes", limits.disk_bytes);
+  if (limits.output_bytes) json.set("output_bytes", limits.output_bytes);
+  return json;
+}
+
+std::uint64_t host_memory() {
+  struct sysinfo machine {};
+  if (::sysinfo(&machine) != 0) fail_errno("cannot learn the size of the host's memory");
+  std::uint64_t bytes = std::uint64_t{machine.totalram} * machine.mem_unit;
+  // A container has its own cgroup at the top of the tree, in version 2 or 1.
+  for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"})
+    bytes = std::min(bytes, parse_number(trim(read_file(file).value_or(""))).value_or(bytes));
+  return bytes;
+}
+
+std::uint64_t tmpfs_backstop(const Limits& limits) {
+  const std::uint64_t budget = std::min(limits.memory_bytes, limits.disk_bytes.value_or(UINT64_MAX));
+  return budget + 256 * mebibyte;
+}
+
+// The kernel counts init too.
+std::uint64_t process_backstop(const Limits& limits) { return limits.processes + 16 + limits.processes / 16; }
+
+std::string describe(const Overrun& overrun) {
+  const std::string_view flag = overrun.budget == "wall"     ? ", or use --timeout"
+                                : overrun.budget == "memory" ? ", or use --memory"
+                                                             : "";
+  return cat("over the ", overrun.budget, " budget: the limit is ", overrun.limit, " and the command reached ",
+             overrun.used, ". ",
+             overrun.remedy.empty() ? cat("Raise budgets.", overrun.budget, " in the manifest", flag) : overrun.remedy);
+}
+
+}  // namespace remand

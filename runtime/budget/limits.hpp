@@ -1,0 +1,53 @@
+// The budgets that hold on this host, what was used of them, and how one ran out.
+#pragma once
+
+#include "base/json.hpp"
+#include "manifest/budgets.hpp"
+
+namespace remand {
+
+inline constexpr std::uint64_t default_processes = 4096;
+
+// Absent means no limit. Without `disk_bytes`, the free-space floor still holds.
+struct Limits {
+  std::optional<std::uint64_t> wall_ms;
+  std::optional<std::uint64_t> cpu_ms;
+  std::optional<std::uint64_t> millicpus;
+  std::uint64_t memory_bytes = 0;
+  std::uint64_t processes = 0;
+  std::optional<std::uint64_t> disk_bytes;
+  std::optional<std::uint64_t> output_bytes;
+};
+
+Limits limits_for(const Budgets& budgets, std::uint64_t host_memory_bytes);
+Json to_json(const Limits& limits);
+
+// The machine's memory, or the container's limit if that is lower.
+std::uint64_t host_memory();
+
+// Above the budgets, so that the watchdog sees the overrun and names it before a call fails.
+std::uint64_t tmpfs_backstop(const Limits& limits);
+std::uint64_t process_backstop(const Limits& limits);
+
+struct Usage {
+  std::uint64_t cpu_ms = 0;
+  std::uint64_t peak_memory_bytes = 0;
+  std::uint64_t peak_processes = 0;
+  std::uint64_t peak_disk_bytes = 0;
+};
+
+struct Overrun {
+  // The key in the manifest's `budgets`.
+  std::string budget;
+  std::string limit;
+  std::string used;
+  // Empty when the remedy is to raise that key.
+  std::string remedy;
+};
+
+std::string describe(const Overrun& overrun);
+
+// Zero when `taken` is the larger.
+constexpr std::uint64_t left_of(std::uint64_t whole, std::uint64_t taken) { return whole > taken ? whole - taken : 0; }
+
+}  // namespace remand

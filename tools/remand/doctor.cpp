@@ -1,0 +1,176 @@
+// `remand doctor`.
+#include <fcntl.h>
+#include <sys/utsname.h>
+
+#include "base/digest.hpp"
+#include "base/path.hpp"
+#include "cli/output.hpp"
+#include "cli/selection.hpp"
+#include "doctor/diagnosis.hpp"
+#include "host/caller.hpp"
+#include "plan/grants.hpp"
+#include "remand/subcommands.hpp"
+#include "sandbox/task.hpp"
+
+namespace remand {
+namespace {
+
+struct Check {
+  // A gap weakens or slows a sandbox. A failure prevents it.
+  enum class Status : std::uint8_t { ok, gap, failed };
+  std::string name;
+  Status status = Status::ok;
+  std::string detail;
+  std::string remedy;
+  std::string layer;
+};
+
+using enum Check::Status;
+
+std::string_view name_of(Check::Status status) { return status == ok ? "ok" : status == gap ? "gap" : "failed"; }
+
+void check_needs(std::vector<Check>& checks) {
+  constexpr std::array<std::string_view, need_count> purposes{
+      "openat2, close_range and the mount API", "a user namespace",
+      "the caller's id mapped into it",         "mount, PID, IPC, UTS and cgroup namespaces",
+      "a network namespace with a loopback",    "private mounts",
+      "a /proc of the sandbox's own",           "a system call filter that reports each exec"};
+  const auto refusal = try_needs();
+  for (std::size_t at = 0; at < need_count; ++at) {
+    const auto need = static_cast<Need>(at);
+    checks.push_back({std::string(name_of(need)), ok, std::string(purposes[at])});
+    if (!refusal || refusal->need != need) continue;
+    const auto [layer, cause, remedy] = diagnose(*refusal, read_host_signs());
+    checks.back() = {checks.back().name, failed, cat(purposes[at], " (", std::strerror(refusal->error), "): ", cause),
+                     remedy, layer};
+    return;
+  }
+}
+
+struct Rehearsal {
+  Json enforcement;
+  CgroupOffer cgroup;
+};
+
+// A whole task, on a scratch workspace and a scratch store within the real state directory, so that
+// it meets the same filesystem and is listed nowhere.
+Rehearsal rehearse(const Caller& caller, const std::string& scratch) {
+  Manifest manifest{.workspace = {.path = join_path(scratch, "workspace")}};
+  Dir::create(join_path(manifest.workspace.path, "before"), 0700);
+  const Store store(join_path(scratch, "state"));
+  const Strings command{"/bin/sh", "-c", "mv before after"};
+  Sandbox sandbox(store, make_blueprint(std::move(manifest), caller, store),
+                  {.directory = scratch, .command = command});
+  const TaskReport report = run_task(sandbox, command, true);
+  if (report.outcome.exit_code() != 0 || report.sealed.changes.empty())
+    fail(code::setup_failed, "a trial task ended with status ", report.outcome.exit_code(), ": ",
+         join(report.notices, "; "), trim(report.outcome.errors.text()));
+  return {report.summary["enforcement"], sandbox.blueprint().cgroup};
+}
+
+Check check_landlock(std::int64_t abi) {
+  if (abi == 0)
+    return {"landlock", gap, "no second wall behind the mounts",
+            "Use Linux 5.19 or later, with landlock in the lsm= boot parameter"};
+  return {"landlock", ok,
+          cat("a second wall behind the mounts, ABI ", abi,
+              abi < landlock_abi_with_sockets ? ", which does not cover Unix sockets" : "")};
+}
+
+Check check_cgroup(const CgroupOffer& cgroup) {
+  if (cgroup && cgroup.has_cpu) return {"cgroup", ok, cat("memory, pids and cpu controllers in ", cgroup.path)};
+  if (cgroup) {
+    return {"cgroup", gap, cat("no cpu controller in ", cgroup.path, ", so a watchdog enforces budgets.cpus"),
+            std::string(delegate_more_controllers)};
+  }
+  return {"cgroup", gap, cat("a watchdog enforces the budgets, with some overshoot: ", cgroup.obstacle), cgroup.remedy};
+}
+
+Check check_snapshot(const Json& enforcement) {
+  if (enforcement["snapshot"].text() == "overlay") return {"overlay", ok, "a writable layer in constant time"};
+  return {"overlay", gap,
+          "each start copies the workspace, because overlayfs is missing or rejects the state directory",
+          "Run `sudo modprobe overlay`, and set REMAND_STATE_DIR to a folder on ext4, XFS or Btrfs (in a container, a "
+          "volume)"};
+}
+
+Check check_identity(const std::string& identity) {
+  if (identity == "caller") return {"identity", ok, "the workload has the caller's id and no capability"};
+  if (identity == "stand-in") return {"identity", ok, "root's workload runs under an id that owns nothing"};
+  return {"identity", gap, "root's workload owns root's files, because no other id can be mapped",
+          "Run remand as another user"};
+}
+
+// Returns the enforcement of the trial, or null.
+Json check_sandbox(std::vector<Check>& checks) {
+  const Caller caller = find_caller();
+  const std::string state = find_state_directory(caller);
+  const std::string name = cat("doctor-", random_hex(6));
+  Json enforcement;
+  try {
+    Dir::create(state, 0700);
+    const Rehearsal trial = rehearse(caller, join_path(state, name));
+    enforcement = trial.enforcement;
+    checks.insert(checks.end(), {{"task", ok, "a trial task ran, and its changes were sealed"},
+                                 check_snapshot(enforcement),
+                                 check_landlock(enforcement["landlock"].integer()),
+                                 check_identity(enforcement["identity"].text()),
+                                 check_cgroup(trial.cgroup)});
+  } catch (const Error& error) {
+    checks.push_back({"task", failed, error.what()});
+  }
+  if (const Dir folder = Dir::try_open(state)) folder.remove_tree(name);
+  return enforcement;
+}
+
+int run_doctor(const Arguments& arguments) {
+  arguments.allow_one_of({"--json", "--apparmor-profile"});
+  if (arguments.has("--apparmor-profile"))
+    return print(apparmor_profile_for(parent_of(read_host_signs().executable))), 0;
+
+  std::vector<Check> checks;
+  check_needs(checks);
+  const Json enforcement = checks.back().status == ok ? check_sandbox(checks) : Json();
+  const bool works = !enforcement.is(Json::Kind::null);
+  utsname system{};
+  ::uname(&system);
+
+  Json list = Json::array();
+  std::vector<Strings> rows;
+  std::size_t gaps = 0;
+  for (const auto& [name, status, detail, remedy, layer] : checks) {
+    list.push(Json::object({{"name", name},
+                            {"status", name_of(status)},
+                            {"detail", detail},
+                            {"remedy", remedy.empty() ? Json() : remedy},
+                            {"layer", layer.empty() ? Json() : layer}}));
+    rows.push_back({std::string(name_of(status)), name, printable_line(detail)});
+    if (!remedy.empty()) rows.push_back({"", "", printable_line(remedy)});
+    gaps += status == gap ? 1 : 0;
+  }
+  if (arguments.has("--json")) {
+    print_json(Json::object({{"version", 1},
+                             {"ok", works},
+                             {"kernel", cat(system.release)},
+                             {"checks", list},
+                             {"enforcement", enforcement}}));
+  } else {
+    print(cat("Linux ", system.release, "\n\n", format_table(rows), '\n',
+              !works      ? "No sandbox can start here, so remand will run no command.\n"
+              : gaps == 0 ? "This host gives every protection.\n"
+                          : cat("Sandboxes work here, with ", counted(gaps, "gap"), ".\n")));
+  }
+  return works ? 0 : 1;
+}
+
+}  // namespace
+
+CommandLine doctor_line() {
+  return {.options = {json_option,
+                      {"--apparmor-profile", "", "Print the AppArmor profile for this copy of remand"},
+                      owner_option},
+          .example = "remand doctor",
+          .run = run_doctor};
+}
+
+}  // namespace remand
