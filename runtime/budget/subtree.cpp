@@ -21,6 +21,7 @@ namespace {
 using Source = CgroupOffer::Source;
 
 constexpr const char* usual_mount = "/sys/fs/cgroup";
+constexpr const char* callers_leaf = "callers";
 
 bool is_cgroup2(const std::string& path) {
   struct statfs filesystem {};
@@ -73,10 +74,18 @@ CgroupOffer offer_at(Source source, const std::string& path) {
   return {source, mount, path, lists(path, "cgroup.controllers", {"cpu"})};
 }
 
-CgroupOffer named_offer(const std::string& name) {
+std::string directory_named(const std::string& name) {
+  // For a delegation that leaves no mark, as by a user's systemd before version 253.
+  if (name == "self") {
+    const std::string own = own_cgroup(usual_mount).value_or("");
+    return name_of(own) == callers_leaf ? std::string(parent_of(own)) : own;
+  }
   // Also as /proc/self/cgroup spells it.
-  const std::string path =
-      real_path_so_far(name.starts_with('/') && is_cgroup2(name) ? name : cat(usual_mount, '/', name));
+  return real_path_so_far(name.starts_with('/') && is_cgroup2(name) ? name : cat(usual_mount, '/', name));
+}
+
+CgroupOffer named_offer(const std::string& name) {
+  const std::string path = directory_named(name);
   const auto refuse = [&](std::string_view cause) {
     fail(code::setup_failed, "REMAND_CGROUP names ", printable(name), ", which ", cause,
          ". Unset it to let remand look, or set it to \"none\"");
@@ -89,9 +98,9 @@ CgroupOffer named_offer(const std::string& name) {
 
 // The kernel lets a cgroup either hold processes or pass controllers on to its children.
 void move_processes_to_a_leaf(const std::string& cgroup) {
-  Dir::open(cgroup).make_child("callers", 0755);
+  Dir::open(cgroup).make_child(callers_leaf, 0755);
   const std::string pids = read_file(join_path(cgroup, "cgroup.procs")).value_or("");
-  for (const auto pid : words(pids)) try_write_file(join_path(cgroup, "callers/cgroup.procs"), pid);
+  for (const auto pid : words(pids)) try_write_file(cat(cgroup, '/', callers_leaf, "/cgroup.procs"), pid);
 }
 
 std::string enter_new_scope() {
@@ -120,6 +129,10 @@ CgroupOffer find_cgroup_offer() {
   if (delegated && has_controllers(*delegated)) return offer_at(Source::delegated, *delegated);
   if (delegated)
     return {.obstacle = cat(printable(*delegated), " is delegated without the memory or the pids controller")};
+  // A scope would take remand out of the service's own limits, and out of reach of its stop.
+  if (own && is_below(*own, cat(usual_mount, "/system.slice")))
+    return {.obstacle = "remand runs in a system service that has no delegation",
+            .remedy = "Add Delegate=yes to that service"};
   if (!has_systemd_manager())
     return {
         .obstacle = "no cgroup is delegated to this user, and no systemd manager runs for them",

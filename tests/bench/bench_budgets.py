@@ -75,7 +75,7 @@ def sealing(scratch: Path) -> None:
         argv = argv_for(scratch, {}, "-c", script + "; date +%s.%N")
         with subprocess.Popen(argv, stdout=subprocess.PIPE) as run:
             assert run.stdout is not None
-            ended = float(run.stdout.read())
+            ended = float(run.stdout.read().split()[-1])
             peak_mib = os.wait4(run.pid, 0)[2].ru_maxrss / 1024
         print(f"  {name:<44} {time.time() - ended:7.2f} s   {peak_mib:6.0f} MiB")
 

@@ -102,10 +102,11 @@ bool spin_in_children(const Words& words) {
 
 // WALL_MS. Prints the CPU milliseconds that it got.
 bool measure_share(const Words& words) {
+  const std::clock_t before = std::clock();
   const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(number(words, 0));
   while (std::chrono::steady_clock::now() < end) {
   }
-  return std::printf("%ld ", std::clock() / (CLOCKS_PER_SEC / 1000)) > 0;
+  return std::printf("%ld ", (std::clock() - before) / (CLOCKS_PER_SEC / 1000)) > 0;
 }
 
 // PATH MIB HOLD_MS [unlinked|mapped]
