@@ -42,11 +42,41 @@ void AuditLog::queue(std::string_view type, const Json& fields) {
                               {"type", type},
                               {"id", sandbox_id_},
                               {"prev", head_}});
-  const std::string line = record.merge(fields).dump();
+  const std::string line = record.merge(redactions_.empty() ? fields : redacted(fields, false)).dump();
   head_ = sha256_hex(line);
   append(queued_, line, '\n');
   if (queued_.size() > 256 * kibibyte) flush();
 }
+
+void AuditLog::redact(std::string value, std::string mark) {
+  if (!value.empty()) redactions_.emplace_back(std::move(value), std::move(mark));
+}
+
+std::string AuditLog::redacted_text(std::string text) const {
+  for (const auto& [value, mark] : redactions_) {
+    for (std::size_t at = 0; (at = text.find(value, at)) != std::string::npos; at += mark.size())
+      text.replace(at, value.size(), mark);
+  }
+  return text;
+}
+
+Json AuditLog::redacted(const Json& value, bool is_base64) const {
+  if (value.is(Json::Kind::serialised)) return redacted(Json::parse(value.text(), "a record", code::damaged), false);
+  if (value.is(Json::Kind::string))
+    return is_base64 ? to_base64(redacted_text(from_base64(value.text()))) : redacted_text(value.text());
+  if (value.items().empty()) return value;
+  Json copy = value.is(Json::Kind::array) ? Json::array() : Json::object();
+  for (std::size_t at = 0; at < value.items().size(); ++at) {
+    if (value.is(Json::Kind::array)) {
+      copy.push(redacted(value.items()[at], is_base64));
+    } else {
+      copy.set(value.keys()[at], redacted(value.items()[at], value.keys()[at].ends_with("_base64")));
+    }
+  }
+  return copy;
+}
+
+void AuditLog::sync() const { sync_file(file_, "the audit log"); }
 
 void AuditLog::flush() {
   if (try_write_all(file_, std::exchange(queued_, {}))) return;
@@ -74,8 +104,8 @@ ChainCheck check_audit_chain(const Dir& folder) {
         fail(code::damaged, "record ", check.records,
              " does not follow from the record before it: one of the two was edited");
       }
-      check.head = sha256_hex(line);
-      check.reached_stop = check.reached_stop || record["type"].text() == "stop";
+      check.previous_head = std::exchange(check.head, sha256_hex(line));
+      if (record["type"].text() == "stop") check.head_at_stop = check.head;
       ++check.records;
     });
   } catch (const Error& error) {

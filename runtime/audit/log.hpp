@@ -25,17 +25,24 @@ class AuditLog {
   // For long runs of records: the next `record` writes them out.
   void queue(std::string_view type, const Json& fields);
 
+  // From now on, `mark` stands for `value` in every string of a record's own fields.
+  void redact(std::string value, std::string mark);
+  void sync() const;
+
   // The SHA-256 of the last line.
   const std::string& head() const { return head_; }
 
  private:
   void flush();
+  std::string redacted_text(std::string text) const;
+  Json redacted(const Json& value, bool is_base64) const;
 
   Fd file_;
   std::string sandbox_id_;
   std::string head_;
   std::int64_t next_sequence_ = 0;
   std::string queued_;
+  std::vector<std::pair<std::string, std::string>> redactions_;
 };
 
 // Calls `visit` with each whole line and its record.
@@ -44,7 +51,9 @@ void read_audit_log(const Dir& folder, const std::function<void(std::string_view
 struct ChainCheck {
   std::size_t records = 0;
   std::string head;
-  bool reached_stop = false;
+  std::string previous_head;
+  // The head as it was after the `stop` record. Empty before that.
+  std::string head_at_stop;
   // Names the first record that does not follow from the one before.
   std::optional<std::string> fault;
 };

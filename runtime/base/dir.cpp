@@ -46,6 +46,10 @@ Fd open_resolved(FdView directory, const char* path, int flags, std::uint64_t re
   }
 }
 
+void sync_file(FdView file, std::string_view what) {
+  if (::fsync(file.number()) != 0 && errno != EINVAL) fail_errno("cannot write ", what);
+}
+
 Dir Dir::try_open(const std::string& path) { return Dir(Fd(::open(path.c_str(), directory_flags | O_CLOEXEC))); }
 
 Dir Dir::open(const std::string& path) {
@@ -162,6 +166,17 @@ void Dir::replace(const std::string& name, std::string_view content) const {
   write_new(draft, content);
   if (::renameat(number(), draft.c_str(), number(), name.c_str()) != 0) fail_errno("cannot write ", name);
 }
+
+void Dir::replace_durably(const std::string& name, std::string_view content) const {
+  const std::string draft = name + ".new";
+  const Fd file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  write_all(file, content, name);
+  sync_file(file, name);
+  if (::renameat(number(), draft.c_str(), number(), name.c_str()) != 0) fail_errno("cannot write ", name);
+  sync();
+}
+
+void Dir::sync() const { sync_file(fd_, "a directory"); }
 
 void Dir::remove_tree(const std::string& name) const {
   if (::unlinkat(number(), name.c_str(), 0) == 0 || errno == ENOENT) return;

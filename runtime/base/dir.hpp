@@ -19,6 +19,9 @@ using Status = struct stat;
 // openat2(2). An empty result leaves the reason in errno.
 Fd open_resolved(FdView directory, const char* path, int flags, std::uint64_t resolve, mode_t mode = 0) noexcept;
 
+// fsync(2), which not every filesystem has for every kind of file.
+void sync_file(FdView file, std::string_view what);
+
 struct DirEntry {
   std::string name;
   bool is_directory;
@@ -60,6 +63,9 @@ class Dir {
   void write_new(std::string_view path, std::string_view content, mode_t mode = 0600) const;
   // A reader sees the old content or the new, never a part.
   void replace(const std::string& name, std::string_view content) const;
+  // The same, and on disk when this returns. For one writer at a time.
+  void replace_durably(const std::string& name, std::string_view content) const;
+  void sync() const;
   // Removes a name and all below it, at any depth and whatever the modes. Nothing else may be
   // changing the tree. An absent name is no error.
   void remove_tree(const std::string& name) const;
