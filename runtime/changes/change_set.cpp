@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdio>
 
 #include "base/error.hpp"
@@ -72,6 +73,7 @@ FileState parse_state(std::string_view text) {
   if (!digest || digest->size() != content.digest.size()) fail_damaged("a digest is malformed");
   std::copy(digest->begin(), digest->end(), content.digest.begin());
   content.offset = take_number(text, ':');
+  if (state.is_symlink() && content.size >= PATH_MAX) fail_damaged("a symlink is too long");
   return state;
 }
 
@@ -108,9 +110,9 @@ std::string_view FileState::type_name() const {
   return S_ISFIFO(mode) ? "fifo" : S_ISSOCK(mode) ? "socket" : "device";
 }
 
-std::string ChangeSet::name_of(const Entry& entry) const {
-  if (!is_in_workspace(entry)) return join_path(roots[entry.root], entry.path);
-  return entry.path.empty() ? "." : entry.path;
+std::string ChangeSet::name_of(std::uint32_t root, std::string_view path) const {
+  if (roots[root] == workspace) return std::string(path.empty() ? "." : path);
+  return join_path(destination_of(root).empty() ? roots[root] : destination_of(root), path);
 }
 
 std::string digest_of(const ChangeSet& set) {
@@ -132,7 +134,7 @@ void write_change_list(const Dir& folder, const ChangeSet& set) {
     fail_errno("cannot write the change set");
 }
 
-std::optional<ChangeSet> read_change_set(const Dir& folder) {
+std::optional<ChangeSet> read_change_list(const Dir& folder) {
   if (!folder.status_of(changes_file_name)) return std::nullopt;
   LineReader lines(folder.open_file(changes_file_name, O_RDONLY), "the change set");
   const Json header = Json::parse(lines.next().value_or(""), changes_file_name, code::damaged);
@@ -146,7 +148,12 @@ std::optional<ChangeSet> read_change_set(const Dir& folder) {
     set.entries.push_back(std::move(entry));
   }
   if (digest_of(set) != set.digest) fail_damaged("it does not match its digest");
-  if (!set.entries.empty()) set.contents = PackReader(folder.open_file(contents_file_name, O_RDONLY));
+  return set;
+}
+
+std::optional<ChangeSet> read_change_set(const Dir& folder) {
+  auto set = read_change_list(folder);
+  if (set && !set->entries.empty()) set->contents = PackReader(folder.open_file(contents_file_name, O_RDONLY));
   return set;
 }
 

@@ -62,16 +62,24 @@ struct ChangeSet {
   // The SHA-256 of the roots' names and the entries. Equal changes in two checkouts have one digest.
   std::string digest;
   PackReader contents;
+  // For an import, where the caller put each root: empty for nowhere. Not stored with the set.
+  Strings destinations;
 
+  const std::string& destination_of(std::uint32_t root) const {
+    return (destinations.empty() ? roots : destinations)[root];
+  }
+  std::size_t index_of(const Entry& entry) const { return &entry - entries.data(); }
   bool is_in_workspace(const Entry& entry) const { return roots[entry.root] == workspace; }
   // Relative within the workspace, and absolute elsewhere.
-  std::string name_of(const Entry& entry) const;
+  std::string name_of(std::uint32_t root, std::string_view path) const;
+  std::string name_of(const Entry& entry) const { return name_of(entry.root, entry.path); }
 };
 
 std::string digest_of(const ChangeSet& set);
 // The list appears whole or not at all, and marks the folder as sealed.
 void write_change_list(const Dir& folder, const ChangeSet& set);
-// Nothing when the folder has no list.
+// Nothing when the folder has no list. The first leaves `contents` closed.
+std::optional<ChangeSet> read_change_list(const Dir& folder);
 std::optional<ChangeSet> read_change_set(const Dir& folder);
 
 }  // namespace remand

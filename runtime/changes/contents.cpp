@@ -98,6 +98,12 @@ Content measure_content(FdView file, std::uint64_t size) {
   return encode(file, size, [](std::string_view) {});
 }
 
+Content measure_content(std::string_view bytes) {
+  Encoder encoder([](std::string_view) {});
+  encoder.add(bytes);
+  return encoder.finish();
+}
+
 Content PackWriter::add(FdView file, std::uint64_t size) {
   const std::uint64_t start = flushed_ + buffer_.size();
   return keep_once(encode(file, size, [this](std::string_view bytes) { write(bytes); }), start);
@@ -143,8 +149,10 @@ void PackReader::read_pieces(const Content& content,
     if (read_at(pack_, {static_cast<char*>(into), length}, offset, "the change set's contents") != length)
       fail_damaged();
   };
-  const auto pack_size = static_cast<std::uint64_t>(std::max<off_t>(0, ::lseek(pack_.number(), 0, SEEK_END)));
-  if (content.holes > pack_size / sizeof(Hole)) fail_damaged();
+  const auto pack_size = [&] {
+    return static_cast<std::uint64_t>(std::max<off_t>(0, ::lseek(pack_.number(), 0, SEEK_END)));
+  };
+  if (content.holes != 0 && content.holes > pack_size() / sizeof(Hole)) fail_damaged();
   std::vector<Hole> holes(content.holes);
   const std::string_view table(reinterpret_cast<const char*>(holes.data()), holes.size() * sizeof(Hole));
   read_exactly(holes.data(), table.size(), content.offset + content.data_size);
@@ -194,6 +202,13 @@ void PackReader::read_stream(const Content& content, const std::function<void(st
 std::string PackReader::load(const Content& content) const {
   std::string bytes;
   read_stream(content, [&](std::string_view piece) { bytes += piece; });
+  return bytes;
+}
+
+std::string PackReader::read_part(const Content& content, std::uint64_t start, std::size_t length) const {
+  if (content.holes != 0 || start >= content.size) return "";
+  std::string bytes(std::min<std::uint64_t>(length, content.size - start), '\0');
+  bytes.resize(read_at(pack_, bytes, content.offset + start, "the change set's contents"));
   return bytes;
 }
 

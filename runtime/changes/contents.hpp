@@ -30,6 +30,7 @@ struct Content {
 
 // What a file would be stored as. Its offset means nothing.
 Content measure_content(FdView file, std::uint64_t size);
+Content measure_content(std::string_view bytes);
 
 class PackWriter {
  public:
@@ -62,6 +63,8 @@ class PackReader {
   // The same, with the zeros filled in.
   void read_stream(const Content& content, const std::function<void(std::string_view)>& visit) const;
   std::string load(const Content& content) const;
+  // A part, which the digest cannot vouch for. Empty for a content with holes.
+  std::string read_part(const Content& content, std::uint64_t start, std::size_t length) const;
 
  private:
   Fd pack_;

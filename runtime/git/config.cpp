@@ -1,6 +1,8 @@
 #include "git/config.hpp"
 
+#include <algorithm>
 #include <cctype>
+#include <map>
 
 #include "base/text.hpp"
 
@@ -13,7 +15,7 @@ bool is_blank(char letter) { return letter == ' ' || letter == '\t' || letter ==
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : rest_(text) {
+  explicit Parser(std::string_view text) : size_(text.size()), rest_(text) {
     if (rest_.starts_with("\xef\xbb\xbf")) rest_.remove_prefix(3);
   }
 
@@ -27,7 +29,9 @@ class Parser {
       } else if (peek() == '[') {
         parsed.well_formed = read_header();
       } else {
+        const std::size_t start = size_ - rest_.size();
         parsed.well_formed = read_setting(parsed.settings);
+        if (parsed.well_formed) parsed.spans.emplace_back(start, size_ - rest_.size());
       }
     }
     return parsed;
@@ -123,6 +127,7 @@ class Parser {
     return value;
   }
 
+  std::size_t size_;
   std::string_view rest_;
   Setting current_;
 };
@@ -173,6 +178,35 @@ std::string format_config(const Config& config) {
     previous = &setting;
   }
   return out;
+}
+
+std::string edit_config(std::string_view text, Config removed, const Config& added) {
+  const ParsedConfig parsed = parse_config(text);
+  std::string out;
+  std::size_t copied = 0;
+  for (std::size_t at = 0; at < parsed.settings.size(); ++at) {
+    const auto match = std::find(removed.begin(), removed.end(), parsed.settings[at]);
+    if (match == removed.end()) continue;
+    removed.erase(match);
+    out += text.substr(copied, parsed.spans[at].first - copied);
+    while (!out.empty() && is_blank(out.back())) out.pop_back();
+    copied = parsed.spans[at].second;
+  }
+  out += text.substr(copied);
+  if (!out.empty() && !out.ends_with('\n')) out += '\n';
+  return out + format_config(added);
+}
+
+Config missing_from(const Config& first, const Config& second) {
+  std::map<std::string, std::size_t> present;
+  for (const auto& setting : second) ++present[format_config({setting})];
+  Config missing;
+  for (const auto& setting : first) {
+    std::size_t& count = present[format_config({setting})];
+    if (count == 0) missing.push_back(setting);
+    if (count != 0) --count;
+  }
+  return missing;
 }
 
 std::optional<std::string> config_value(const Config& config, std::string_view key) {

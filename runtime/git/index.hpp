@@ -21,6 +21,8 @@ struct Index {
   std::vector<IndexEntry> entries;
   // The extensions that git needs to understand the entries. The others are caches.
   std::string required_extensions;
+  // Nothing has been staged since the last commit, checkout or reset.
+  bool matches_a_tree = false;
 };
 
 // Nothing when the bytes are not an index of a SHA-1 or SHA-256 repository.
