@@ -1,7 +1,14 @@
 # The review helper. It is a program of its own because its libraries take longer to load than a
-# sandbox takes to start.
-find_package(ZLIB REQUIRED)
+# sandbox takes to start. The launcher links the same folders, and uses nothing in them that needs those.
 pkg_check_modules(libgit2 REQUIRED IMPORTED_TARGET libgit2)
+pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
+find_library(STATIC_ZLIB libz.a REQUIRED)
 
-remand_library(runtime/review remand_changes PkgConfig::libgit2 ZLIB::ZLIB)
-remand_program(remand-review tools/remand_review remand_cli -static-libstdc++ -static-libgcc)
+target_link_libraries(remand_git PUBLIC ${STATIC_ZLIB})
+remand_library(runtime/review remand_changes PkgConfig::libgit2)
+remand_library(runtime/report remand_review remand_audit)
+remand_library(runtime/apply remand_sandbox)
+remand_library(runtime/bundle remand_apply PkgConfig::libarchive)
+# Every command settles an interrupted apply first.
+cmake_language(DEFER CALL target_link_libraries remand_cli PUBLIC remand_apply)
+remand_program(remand-review tools/remand_review remand_cli remand_report remand_bundle -static-libstdc++ -static-libgcc)

@@ -14,7 +14,12 @@ struct Flag {
   std::string reason;
   // The change stays out of a patch or an apply until the reviewer allows it.
   bool holds = false;
+  // Zero when it is about no line.
+  std::size_t line = 0;
 };
+
+// Like a special file, a change with this hold cannot be allowed.
+inline constexpr std::string_view no_destination_rule = "no-destination";
 
 // A reason to hold an entry that only the supervisor could see, such as a secret's value in it.
 struct Finding {
@@ -40,19 +45,25 @@ struct Change {
   const FileState& after() const { return entry->after; }
   std::string_view kind_name() const;
   bool is_held() const;
+  // Held comes above flagged, and that above the rest.
+  int risk() const { return is_held() ? 2 : flags.empty() ? 0 : 1; }
+  bool has_flag(std::string_view rule) const;
+  // A rule speaks once.
+  void add_flag(Flag flag);
 };
 
-// The changes point into the set, which must outlive them. A directory that comes or goes with the
-// files in it is not listed.
-std::vector<Change> list_changes(const ChangeSet& set, const Findings& findings);
-
+// A path or glob that the reviewer typed: as the diff names it, or absolute. A glob without a slash
+// matches at any depth.
+bool names_path(const ChangeSet& set, std::string_view pattern, const Entry& entry);
 // Whether one of the `--allow-held` values names the change's path, or each rule that holds it.
 bool is_allowed(const ChangeSet& set, const Change& change, const Strings& allowances);
 
+Json to_json(const Flag& flag);
 Json to_json(const ChangeSet& set, const Change& change);
 Json to_json(const ChangeSet& set, const std::vector<Change>& changes);
 
 // "1 added, 2 modified, and 9 files of git's own data"
+std::string tally(const std::vector<const Change*>& changes);
 std::string tally(const std::vector<Change>& changes);
 // "old -> new", with "/" after a directory. Safe to print.
 std::string title_of(const ChangeSet& set, const Change& change);

@@ -4,18 +4,23 @@
 #include <array>
 
 #include "base/path.hpp"
+#include "git/objects.hpp"
 
 namespace remand {
 namespace {
 
+bool is_object_data(std::string_view inner) {
+  return loose_object_id(inner) || inner == "objects/info/packs" || inner.starts_with("objects/info/commit-graph") ||
+         inner.starts_with("objects/pack/pack-") || inner.starts_with("objects/pack/multi-pack-index");
+}
+
 bool is_data_of_one_repository(std::string_view inner) {
-  constexpr std::array<std::string_view, 8> trees{"objects",  "refs",        "logs",    "reftable",
-                                                  "rr-cache", "lfs/objects", "lfs/tmp", "branches"};
+  constexpr std::array<std::string_view, 6> trees{"refs", "logs", "reftable", "rr-cache", "lfs/objects", "lfs/tmp"};
   constexpr std::array<std::string_view, 14> files{
       "index",       "packed-refs", "shallow",    "description", "info/refs",  "info/exclude", "COMMIT_EDITMSG",
       "TAG_EDITMSG", "MERGE_MSG",   "MERGE_MODE", "MERGE_RR",    "SQUASH_MSG", "AUTO_MERGE",   "gc.log"};
-  // These two send git to other repositories.
-  if (inner.starts_with("objects/info/") && inner.ends_with("alternates")) return false;
+  if (is_within(inner, "objects")) return is_object_data(inner);
+  if (is_within(inner, "refs/replace")) return false;
   const bool is_top = !contains(inner, "/");
   return std::any_of(trees.begin(), trees.end(), [&](auto tree) { return is_within(inner, tree); }) ||
          std::find(files.begin(), files.end(), inner) != files.end() ||
@@ -25,11 +30,56 @@ bool is_data_of_one_repository(std::string_view inner) {
 
 }  // namespace
 
-GitPaths::GitPaths(const ChangeSet& set) {
-  for (const auto& root : set.roots) {
-    const Dir folder = Dir::try_open(root);
-    is_git_root_.push_back(folder.status_of("HEAD") && folder.status_of("objects") && folder.status_of("refs"));
+std::optional<std::string> loose_object_id(std::string_view inner) {
+  if (!inner.starts_with("objects/") || inner.size() < 12 || inner[10] != '/') return std::nullopt;
+  std::string id = cat(inner.substr(8, 2), inner.substr(11));
+  return git::is_object_id(id) ? std::optional(std::move(id)) : std::nullopt;
+}
+
+std::string_view without_worktree(std::string_view inner) {
+  constexpr std::string_view folder = "worktrees/";
+  return inner.starts_with(folder) ? inner.substr(inner.find('/', folder.size()) + 1) : inner;
+}
+
+GitPaths::GitPaths(const TreeView& view) : view_(view) {
+  const ChangeSet& set = view.set();
+  for (std::uint32_t root = 0; root < set.roots.size(); ++root)
+    is_git_root_.push_back(set.roots[root] != set.workspace && looks_like_repository(root, "", Side::before));
+}
+
+bool GitPaths::looks_like_repository(std::uint32_t root, std::string_view folder, Side side) const {
+  const auto [known, is_new] = known_.try_emplace({root, side, folder});
+  const auto has = [&](std::string_view name) { return view_.mode_at(root, join_path(folder, name), side) != 0; };
+  if (is_new) known->second = has("HEAD") && ((has("objects") && has("refs")) || has("commondir"));
+  return known->second;
+}
+
+std::vector<GitPath> GitPaths::embedded_around(const Entry& entry) const {
+  const auto outer = locate(entry);
+  const auto innermost = locate_innermost(entry);
+  std::vector<GitPath> found;
+  for (std::string_view folder = entry.path; !folder.empty();) {
+    folder = parent_of(folder);
+    const bool is_gits_own = outer && (folder == outer->directory || folder == innermost->directory ||
+                                       parent_of(folder) == join_path(innermost->directory, "worktrees"));
+    if (!is_gits_own && looks_like_repository(entry.root, folder, Side::after))
+      found.push_back({folder, relative_to(entry.path, folder)});
   }
+  return found;
+}
+
+std::optional<GitPath> GitPaths::locate_innermost(const Entry& entry) const {
+  auto found = locate(entry);
+  const std::string_view path = entry.path;
+  for (std::size_t end = found ? found->directory.size() : 0; found && found->inner.starts_with("modules/");) {
+    end = path.find('/', end + 1);
+    if (end == std::string_view::npos) break;
+    const auto folder = path.substr(0, end);
+    if (looks_like_repository(entry.root, folder, Side::before) ||
+        looks_like_repository(entry.root, folder, Side::after))
+      found = GitPath{folder, relative_to(path, folder)};
+  }
+  return found;
 }
 
 std::optional<GitPath> GitPaths::locate(const Entry& entry) const {
@@ -46,6 +96,7 @@ bool GitPaths::is_data(const Entry& entry) const {
   const auto located = locate(entry);
   if (!located || entry.after.is_symlink() || entry.after.is_special()) return false;
   std::string_view inner = located->inner;
+  if (!entry.before.has_content() && !entry.after.has_content()) return !inner.empty();
   if (!inner.starts_with("modules/") && !inner.starts_with("worktrees/")) return is_data_of_one_repository(inner);
   // A submodule's name may have several parts, so where its git directory starts is not known. The
   // path is data only if it would be nothing worse for any start.

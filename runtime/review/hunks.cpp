@@ -2,6 +2,9 @@
 
 #include <git2.h>
 
+#include <algorithm>
+#include <array>
+
 #include "review/libgit2.hpp"
 #include "review/text_content.hpp"
 
@@ -40,6 +43,46 @@ std::vector<Hunk> diff_texts(std::string_view before, std::string_view after) {
   check_libgit2(git_diff_buffers(before.data(), before.size(), "a", after.data(), after.size(), "b", &options, nullptr,
                                  nullptr, on_hunk, on_line, &hunks));
   return hunks;
+}
+
+std::size_t count_lines(const std::vector<Hunk>& hunks, char origin) {
+  std::size_t count = 0;
+  for (const Hunk& hunk : hunks)
+    count += std::count_if(hunk.lines.begin(), hunk.lines.end(),
+                           [&](const DiffLine& line) { return line.origin == origin; });
+  return count;
+}
+
+std::string apply_hunks(std::string_view before, const std::vector<Hunk>& hunks) {
+  std::string after;
+  int number = 1;
+  const auto take_line = [&] {
+    const auto line = before.substr(0, std::min(before.find('\n'), before.size() - 1) + 1);
+    before.remove_prefix(line.size());
+    ++number;
+    return line;
+  };
+  for (const Hunk& hunk : hunks) {
+    while (number < hunk.old_start) after += take_line();
+    for (const auto& [origin, text] : hunk.lines) {
+      if (origin != '+') take_line();
+      if (origin != '-') after += text;
+    }
+  }
+  return after += before;
+}
+
+std::optional<std::string> merge_texts(std::string_view base, std::string_view ours, std::string_view theirs) {
+  start_libgit2();
+  const auto input_of = [](std::string_view text) {
+    return git_merge_file_input{.version = GIT_MERGE_FILE_INPUT_VERSION, .ptr = text.data(), .size = text.size()};
+  };
+  const std::array inputs{input_of(base), input_of(ours), input_of(theirs)};
+  git_merge_file_result result{};
+  check_libgit2(git_merge_file(&result, inputs.data(), &inputs[1], &inputs[2], nullptr));
+  auto merged = result.automergeable != 0 ? std::optional(cat(std::string_view(result.ptr, result.len))) : std::nullopt;
+  git_merge_file_result_free(&result);
+  return merged;
 }
 
 }  // namespace remand

@@ -31,5 +31,10 @@ struct Hunk {
 // counts as empty.
 std::optional<std::vector<Hunk>> diff_states(const ChangeSet& set, const FileState& before, const FileState& after);
 std::vector<Hunk> diff_texts(std::string_view before, std::string_view after);
+std::size_t count_lines(const std::vector<Hunk>& hunks, char origin);
+// Some of the hunks that `diff_texts` gave for this text, in order.
+std::string apply_hunks(std::string_view before, const std::vector<Hunk>& hunks);
+// Three-way. Nothing when both sides changed the same lines.
+std::optional<std::string> merge_texts(std::string_view base, std::string_view ours, std::string_view theirs);
 
 }  // namespace remand

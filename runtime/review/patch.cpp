@@ -158,7 +158,8 @@ class PatchWriter {
 Strings write_patch(const ChangeSet& set, const std::vector<Change>& changes, const Strings& allowances,
                     const Write& write) {
   PatchWriter writer(set, write);
-  const GitPaths git_paths(set);
+  const TreeView view(set);
+  const GitPaths git_paths(view);
   std::map<std::string_view, std::vector<const Change*>> left_out;
   bool is_empty = true;
   for (const auto& change : changes) {

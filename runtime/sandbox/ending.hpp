@@ -2,15 +2,19 @@
 #pragma once
 
 #include "audit/log.hpp"
-#include "review/change.hpp"
+#include "review/assess.hpp"
 #include "sandbox/store.hpp"
 
 namespace remand {
+
+// Holds every change in a result when the user's review rules cannot be read.
+inline constexpr std::string_view invalid_rules_rule = "invalid-rules";
 
 struct SealedChanges {
   ChangeSet set;
   // These point into the entries of `set`, which a move leaves where they are.
   std::vector<Change> changes;
+  std::vector<History> histories;
 };
 
 using Inspector = std::function<Findings(const ChangeSet&)>;
@@ -22,9 +26,30 @@ SealedChanges seal_and_log(const SandboxFolder& folder, const Json& record, Audi
 void remove_layers(const SandboxFolder& folder);
 
 // Of a sandbox that has ended. If its supervisor was killed, this seals what it left.
-SealedChanges load_changes(const SandboxFolder& folder);
+SealedChanges load_changes(const SandboxFolder& folder, Scrutiny scrutiny = Scrutiny::full);
+// The same, before any rule is tried.
+ChangeSet load_change_set(const SandboxFolder& folder);
 
-// running, interrupted, pending (it has changes) or clean.
+// Takes the sandbox's lock for a verdict, an apply or an undo, waiting a little for another command.
+void lock_sandbox(const SandboxFolder& folder);
+
+struct TakenEntry {
+  const Entry* entry;
+  // The text that the reviewer took, when it was only some of the hunks. Otherwise null.
+  const std::string* part;
+};
+// Called with the lock held, once the host has changed. `token` names the apply. A sandbox that has
+// ended has no bases to move.
+void note_applied(const SandboxFolder& folder, const ChangeSet& set, const std::string& token,
+                  const std::vector<TakenEntry>& entries);
+void note_undone(const SandboxFolder& folder, const std::string& token);
+
+// On this machine: for an import, where the caller put it.
+std::string workspace_in(const Json& record);
+// The ledger's newest apply, if it was of this change set. Otherwise null.
+Json last_apply_of(const Json& ledger, std::string_view digest);
+
+// running, interrupted, clean (no changes), pending, accepted, rejected, partly-applied or applied.
 std::string_view status_of(const SandboxFolder& folder, const Json& ending);
 
 }  // namespace remand

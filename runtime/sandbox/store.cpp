@@ -47,6 +47,8 @@ bool SandboxFolder::try_lock() const {
   return false;
 }
 
+void SandboxFolder::unlock() const { ::flock(dir.number(), LOCK_UN); }
+
 bool SandboxFolder::is_locked_by_another() const {
   const Dir again = dir.child("");
   return ::flock(again.number(), LOCK_SH | LOCK_NB) != 0;
@@ -117,6 +119,17 @@ SandboxFolder Store::find_by_id(const std::string& prefix, const std::string& ow
   if (auto folder = matches.empty() ? std::nullopt : open(matches[0])) return std::move(*folder);
   if (is_anothers) fail(code::wrong_owner, "sandbox ", printable(prefix), " has another owner; see --owner");
   fail(code::not_found, "no sandbox has the id \"", printable(prefix), "\"; `remand ls` lists them");
+}
+
+Strings Store::ids_near(const SandboxSelector& selector) const {
+  for (std::string directory = selector.directory;; directory = parent_of(directory)) {
+    Strings ids = ids_under(directory);
+    std::erase_if(ids, [&](const std::string& id) {
+      const auto folder = open(id);
+      return !folder || folder->read(record_file_name).bytes("owner") != selector.owner;
+    });
+    if (!ids.empty() || directory == "/") return ids;
+  }
 }
 
 SandboxFolder Store::find(const SandboxSelector& selector) const {

@@ -15,6 +15,8 @@ inline constexpr std::int64_t state_format_version = 1;
 inline constexpr const char* record_file_name = "sandbox.json";
 // Written once the changes are sealed: how it ended.
 inline constexpr const char* ending_file_name = "ending.json";
+// What has happened since: the verdict, and each apply that still stands.
+inline constexpr const char* ledger_file_name = "review.json";
 
 struct SandboxFolder {
   std::string id;
@@ -27,6 +29,7 @@ struct SandboxFolder {
   // The supervisor holds the lock for as long as it lives, so the kernel tells a running sandbox
   // from an interrupted one. Waits out a command that only looks.
   bool try_lock() const;
+  void unlock() const;
   bool is_locked_by_another() const;
 };
 
@@ -51,6 +54,8 @@ class Store {
   void remove(const SandboxFolder& folder) const;
 
   SandboxFolder find(const SandboxSelector& selector) const;
+  // The owner's sandboxes of the nearest workspace that has any. Newest first.
+  Strings ids_near(const SandboxSelector& selector) const;
   // Of the sandboxes that were started from the directory, or have it as their workspace. Newest first.
   Strings ids_under(const std::string& directory) const;
   Strings all_ids() const;

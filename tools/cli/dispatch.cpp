@@ -4,33 +4,18 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 
+#include "apply/transaction.hpp"
 #include "base/fd.hpp"
-#include "base/path.hpp"
-#include "base/process.hpp"
+#include "cli/helper.hpp"
+#include "cli/listings.hpp"
 #include "cli/output.hpp"
+#include "cli/selection.hpp"
 #include "sandbox/result.hpp"
 
 namespace remand {
 namespace {
-
-struct Listing {
-  std::string_view name;
-  std::string_view summary;
-};
-
-constexpr std::array listings{
-    Listing{"run", "Run one task in a sandbox, and hold what it wrote for review"},
-    Listing{"diff", "Show what a sandbox would change"},
-    Listing{"audit", "Show a sandbox's audit log, or verify its chain"},
-    Listing{"ls", "List the sandboxes"},
-    Listing{"discard", "Delete a sandbox with its changes and its log"},
-    Listing{"explain", "Say what a manifest grants on this host"},
-    Listing{"trust", "Vouch for a manifest that lies inside a workspace"},
-    Listing{"doctor", "Try each kernel feature, and say what protection this host gives"},
-};
 
 void print_help() {
   std::vector<Strings> rows;
@@ -48,15 +33,15 @@ void fill_closed_streams() {
   }
 }
 
-// Loading libgit2 takes longer than starting a sandbox, so what needs it is a program of its own.
-[[noreturn]] void hand_over_to_helper(char** argv) {
-  const std::string self = real_path("/proc/self/exe").value_or("");
-  const std::string helper = join_path(parent_of(self), "remand-review");
-  if (helper != self) ::execv(helper.c_str(), argv);
-  fail_errno("cannot run ", printable(helper), ", which belongs beside remand");
+void settle_interrupted_applies() {
+  try {
+    settle_journals(open_store(), say);
+  } catch (const Error&) {
+    // There is no state directory to be found. The command says so itself, if it needs one.
+  }
 }
 
-int run_subcommand(const Strings& words, char** argv, std::span<const Subcommand> own) {
+int run_subcommand(const Strings& words, std::span<const Subcommand> own) {
   if (words.empty()) fail(code::usage, "no command given; see `remand --help`");
   const std::string& name = words[0];
   if (name == "--help" || name == "-h" || name == "help") return print_help(), 0;
@@ -71,10 +56,12 @@ int run_subcommand(const Strings& words, char** argv, std::span<const Subcommand
          "\". See `remand --help`");
   }
   const auto subcommand = std::find_if(own.begin(), own.end(), [&](const auto& known) { return known.name == name; });
-  if (subcommand == own.end()) hand_over_to_helper(argv);
+  if (subcommand == own.end()) hand_over_to_helper(words);
   const CommandLine line = subcommand->describe();
   const auto arguments = parse_arguments(name, listing->summary, line, {words.begin() + 1, words.end()});
-  return arguments ? line.run(*arguments) : 0;
+  if (!arguments) return 0;
+  settle_interrupted_applies();
+  return line.run(*arguments);
 }
 
 int report(const Error& error, const Strings& words) {
@@ -93,7 +80,7 @@ int dispatch(int argc, char** argv, std::span<const Subcommand> own) {
   std::signal(SIGCHLD, SIG_DFL);
   const Strings words(argv + std::min(argc, 1), argv + argc);
   try {
-    return run_subcommand(words, argv, own);
+    return run_subcommand(words, own);
   } catch (const Error& error) {
     return report(error, words);
   } catch (const std::exception& error) {

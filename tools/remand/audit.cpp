@@ -1,48 +1,15 @@
 // `remand audit` and `remand audit verify`.
 #include "audit/log.hpp"
+#include "audit/wording.hpp"
 #include "base/lines.hpp"
+#include "cli/helper.hpp"
+#include "cli/log_check.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "remand/subcommands.hpp"
 
 namespace remand {
 namespace {
-
-// Any field that a record's own wording does not cover.
-std::string other_fields(const Json& record) {
-  Strings parts;
-  for (const auto& key : record.keys()) {
-    const Json& value = record[key];
-    if (contains({"seq", "time", "type", "id", "prev"}, key) || value.is(Json::Kind::null) ||
-        value.is(Json::Kind::object))
-      continue;
-    parts.push_back(cat(key, '=', value.is(Json::Kind::string) ? value.text() : value.dump()));
-  }
-  return join(parts, " ");
-}
-
-std::string describe_record(const Json& record) {
-  const std::string& type = record["type"].text();
-  if (type == "start") {
-    const Json& manifest = record["manifest"];
-    return cat("sandbox ", record["id"].text(), " on ", printable(manifest["workspace"]["path"].text()),
-               manifest["name"].text().empty() ? "" : cat(", manifest ", printable(manifest["name"].text())));
-  }
-  if (type == "exec") {
-    // A program can be started under any name, so the file is shown when the name does not give it.
-    const Strings argv = record.byte_list("argv");
-    const std::string path = record.bytes("path");
-    const bool is_named = path.empty() || (!argv.empty() && (path == argv[0] || path.ends_with(cat('/', argv[0]))));
-    return cat(printable_command(argv), is_named ? "" : cat("  [", printable(path), ']'),
-               record["incomplete"].boolean() ? "  [incomplete]" : "");
-  }
-  if (type == "change") {
-    return cat(record["kind"].text(), ' ',
-               record.find("from") != nullptr ? printable(record.bytes("from")) + " -> " : "",
-               printable(record.bytes("path")), record["held"].boolean() ? " (held)" : "");
-  }
-  return other_fields(record);
-}
 
 void show(const SandboxFolder& folder, bool as_json) {
   BufferedWriter out(standard_output, "to standard output");
@@ -60,37 +27,19 @@ void show(const SandboxFolder& folder, bool as_json) {
   out.flush();
 }
 
-int verify(const SandboxFolder& folder, bool as_json) {
-  ChainCheck check = check_audit_chain(folder.dir);
-  const Json ending = folder.read(ending_file_name);
-  const bool has_ended = !ending.is(Json::Kind::null);
-  if (!check.fault && has_ended && ending["audit_head"].text() != check.head) {
-    check.fault = cat("the log does not end where it was closed: record ", check.records,
-                      " is missing, or the last one was edited or added");
-  }
-  if (as_json) {
-    print_json(Json::object({{"id", folder.id},
-                             {"valid", !check.fault},
-                             {"complete", has_ended},
-                             {"records", check.records},
-                             {"head", check.head},
-                             {"fault", check.fault}}));
-  } else if (check.fault) {
-    print(cat("broken: ", printable_line(*check.fault), '\n'));
-  } else {
-    print(cat("the chain of ", counted(check.records, "record"), " is whole",
-              has_ended ? "" : " so far; the sandbox runs or was interrupted", "\nhead ", check.head, '\n'));
-  }
-  return check.fault ? 1 : 0;
-}
-
 int run_audit(const Arguments& given) {
   Arguments arguments = given;
   const bool verifies = !arguments.operands.empty() && arguments.operands[0] == "verify";
   if (verifies) arguments.operands.erase(arguments.operands.begin());
   if (arguments.operands.size() > 1) fail(code::usage, "usage: remand audit [verify] [ID]");
+  // Only the helper can read a bundle.
+  const std::string operand = arguments.operands.empty() ? "" : arguments.operands[0];
+  if (verifies && (operand.find_first_of("/.") != std::string::npos || read_file(operand, 0))) {
+    hand_over_to_helper(arguments.has("--json") ? Strings{"audit", "--json", "--", "verify", operand}
+                                                : Strings{"audit", "--", "verify", operand});
+  }
   const SandboxFolder folder = open_store().find(selector_from(arguments));
-  if (verifies) return verify(folder, arguments.has("--json"));
+  if (verifies) return report_log_check(folder.id, check_log(folder), arguments.has("--json"));
   show(folder, arguments.has("--json"));
   return 0;
 }
@@ -98,7 +47,7 @@ int run_audit(const Arguments& given) {
 }  // namespace
 
 CommandLine audit_line() {
-  return {.operands = "[verify] [ID]",
+  return {.operands = "[ID] | verify [ID|BUNDLE]",
           .most_operands = 2,
           .options = with_selection({json_option}),
           .unsupported = {"--key", "--public-key"},

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "cli/helper.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "host/caller.hpp"
@@ -38,15 +39,20 @@ void summarise(const std::string& id, const SealedChanges& sealed) {
   say(cat("held for review: ", tally(sealed.changes)));
   std::vector<const Change*> listed;
   for (const auto& change : sealed.changes) {
-    if (!change.is_git_data || change.is_held()) listed.push_back(&change);
+    if (!change.is_git_data || !change.flags.empty()) listed.push_back(&change);
   }
-  std::stable_partition(listed.begin(), listed.end(), [](const Change* change) { return change->is_held(); });
+  std::stable_sort(listed.begin(), listed.end(),
+                   [](const Change* a, const Change* b) { return a->risk() > b->risk(); });
   for (std::size_t at = 0; at < std::min(listed.size(), most_listed); ++at) {
-    say(cat("  ", listed[at]->kind_name(), ' ', title_of(sealed.set, *listed[at]),
-            listed[at]->is_held() ? " (held)" : ""));
+    const Change& change = *listed[at];
+    say(cat("  ", change.kind_name(), ' ', title_of(sealed.set, change),
+            change.is_held()       ? " (held)"
+            : change.flags.empty() ? ""
+                                   : cat(" (", change.flags[0].rule, ')')));
+    if (change.has_flag(invalid_rules_rule) && at == 0) say(change.flags.back().reason);
   }
   if (listed.size() > most_listed) say(cat("  and ", listed.size() - most_listed, " more"));
-  say(cat("next: remand diff ", id, "  |  remand audit ", id, "  |  remand discard ", id));
+  say(cat("next: remand diff ", id, "  |  remand apply ", id, "  |  remand discard ", id));
 }
 
 class Task {
@@ -86,13 +92,31 @@ class Task {
     Sandbox sandbox(store, make_blueprint(std::move(manifest), caller, store), requester);
     id_ = sandbox.folder().id;
     warn(sandbox, Warning::Shown::always);
-    const TaskReport report = run_task(sandbox, requester.command, wants_json_);
+    TaskReport report = run_task(sandbox, requester.command, wants_json_);
 
     for (const auto& notice : report.notices) say(notice);
     if (report.outcome.exit_code() != 0) warn(sandbox, Warning::Shown::on_failure);
-    if (!is_quiet_) summarise(*id_, report.sealed);
+    const CommandResult& outcome = report.outcome;
+    const bool applies = arguments_.has("--apply") && !outcome.signal && !outcome.overrun;
+    if (arguments_.has("--apply") && !applies) say("nothing was applied, because the command did not exit by itself");
+    const int apply_status = applies ? apply(sandbox.folder(), requester.owner, report) : 0;
+    if (!is_quiet_ && !applies) summarise(*id_, report.sealed);
     if (wants_json_ || result_file_) deliver(describe_task(report, wants_json_));
-    return report.outcome.exit_code();
+    return outcome.exit_code() != 0 ? outcome.exit_code() : apply_status;
+  }
+
+  int apply(const SandboxFolder& folder, const std::string& owner, TaskReport& report) const {
+    folder.unlock();
+    Strings words{"apply", "--json", "--id", folder.id, "--expect", report.sealed.set.digest, "--owner", owner};
+    if (is_quiet_) words.emplace_back("--quiet");
+    const std::string answer = ask_helper(words);
+    if (answer.empty()) fail(code::system, "the apply ended early; the next command finishes it or rolls it back");
+    const Json applied = Json::parse(answer, "the apply's report", code::system);
+    Json audit = report.summary["audit"];
+    if (const Json ledger = folder.read(ledger_file_name); !ledger.is(Json::Kind::null))
+      audit.set("head", ledger["audit_head"]);
+    report.summary.set("apply", applied).set("audit", audit);
+    return static_cast<int>(applied["exit_code"].integer());
   }
 
   void warn(const Sandbox& sandbox, Warning::Shown when) const {
@@ -122,11 +146,12 @@ CommandLine run_line() {
           .takes_command = true,
           .options = with_manifest_options({{"-c", "STRING", "Run this with /bin/sh"},
                                             {"--json", "", "Print the result, with the command's output in it"},
+                                            {"--apply", "", "Apply the changes if the command exits by itself"},
                                             {"--result", "FILE", "Write the result to this file"},
                                             {"-q,--quiet", "", "Print no summary and no warning"},
                                             {"--label", "K=V", "Note this in the audit log", true},
                                             owner_option}),
-          .unsupported = {"--apply", "--allow-host", "--secret", "--context", "--trace", "--signing-key"},
+          .unsupported = {"--allow-host", "--secret", "--context", "--trace", "--signing-key"},
           .example = "remand run --timeout 10m -c 'make && git commit -am build'",
           .run = [](const Arguments& arguments) { return Task(arguments).run(); }};
 }

@@ -1,6 +1,8 @@
 // `remand ls` and `remand discard`.
 #include <algorithm>
 
+#include "apply/ledger.hpp"
+#include "apply/transaction.hpp"
 #include "base/units.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
@@ -21,7 +23,7 @@ Json describe(const SandboxFolder& folder, const Json& record) {
                             {"changes", ending["changes"]},
                             {"digest", ending["digest"]}});
   json.set_bytes("owner", record.bytes("owner"))
-      .set_bytes("workspace", record.bytes("workspace"))
+      .set_bytes("workspace", workspace_in(record))
       .set_byte_list("command", record.byte_list("command"));
   return json;
 }
@@ -77,7 +79,8 @@ int run_discard(const Arguments& arguments) {
   if (!selector.id) fail(code::usage, "name the sandbox to discard; `remand ls` lists them");
   const Store store = open_store();
   const SandboxFolder folder = store.find(selector);
-  if (!folder.try_lock()) fail(code::busy, "sandbox ", folder.id, " is still running");
+  lock_sandbox(folder);
+  require_settled(store, folder);
   store.remove(folder);
   if (arguments.has("--json")) {
     print_json(Json::object({{"id", folder.id}, {"outcome", "discarded"}}));

@@ -1,24 +1,15 @@
 // `remand diff`.
 #include <unistd.h>
 
-#include "base/process.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "remand_review/subcommands.hpp"
+#include "report/terminal_diff.hpp"
 #include "review/patch.hpp"
-#include "review/terminal_diff.hpp"
 #include "sandbox/ending.hpp"
 
 namespace remand {
 namespace {
-
-bool wants_colour(const Arguments& arguments) {
-  const std::string when = arguments.value("--color").value_or("auto");
-  if (!contains({"auto", "always", "never"}, when)) fail(code::usage, "--color takes auto, always or never");
-  if (when != "auto") return when == "always";
-  return ::isatty(standard_output.number()) != 0 && !environment_value("NO_COLOR") &&
-         environment_value("TERM") != "dumb";
-}
 
 void print_patch(const SealedChanges& sealed, const Arguments& arguments, BufferedWriter& out) {
   // Exact bytes are for files and pipes. A terminal would act on the workload's escape sequences.
@@ -36,19 +27,23 @@ void print_patch(const SealedChanges& sealed, const Arguments& arguments, Buffer
 
 int run_diff(const Arguments& arguments) {
   arguments.allow_one_of({"--stat", "--patch", "--json"});
-  const DiffStyle style{wants_colour(arguments), arguments.has("--stat")};
+  const DiffStyle style{wants_colour(arguments, standard_output), arguments.has("--stat")};
   const SandboxFolder folder = open_store().find(selector_from(arguments));
   const SealedChanges sealed = load_changes(folder);
   if (folder.read(ending_file_name)["outcome"].text() == "interrupted")
     say(cat("sandbox ", folder.id, " was interrupted; this is what it had written"));
   BufferedWriter out(standard_output, "to standard output");
+  const Outline outline = make_outline(sealed.set, sealed.changes, sealed.histories, load_rules(),
+                                       arguments.has("--all") ? Folding::off : Folding::on);
   if (arguments.has("--json")) {
     print_json(Json::object({{"version", 1}, {"id", folder.id}, {"digest", sealed.set.digest}})
-                   .set("changes", to_json(sealed.set, sealed.changes)));
+                   .set("changes", to_json(sealed.set, sealed.changes))
+                   .set("repositories", to_json(sealed.set, sealed.histories))
+                   .set("folds", to_json(outline.folds)));
   } else if (arguments.has("--patch")) {
     print_patch(sealed, arguments, out);
   } else {
-    write_terminal_diff(sealed.set, sealed.changes, style, out);
+    DiffPrinter(sealed.set, style, out).print(outline, sealed.changes);
   }
   out.flush();
   return 0;
@@ -63,7 +58,8 @@ CommandLine diff_line() {
                                      {"--patch", "", "A patch for `git apply`"},
                                      json_option,
                                      {"--allow-held", "PATH|RULE", "Put these held changes in the patch", true},
-                                     {"--color", "WHEN", "auto, always or never"}}),
+                                     {"--all", "", "Fold nothing: show generated trees and git's data file by file"},
+                                     colour_option}),
           .unsupported = {"--key", "--sarif", "--html", "--fail-on"},
           .example = "remand diff --patch | git apply",
           .run = run_diff};

@@ -5,6 +5,9 @@
 
 int main(int argc, char** argv) {
   using namespace remand;
-  constexpr std::array own{Subcommand{"diff", diff_line}};
+  constexpr std::array own{Subcommand{"diff", diff_line},          Subcommand{"review", review_line},
+                           Subcommand{"apply", apply_line},        Subcommand{"undo", undo_line},
+                           Subcommand{"export", export_line},      Subcommand{"import", import_line},
+                           Subcommand{"audit", verify_bundle_line}};
   return dispatch(argc, argv, own);
 }

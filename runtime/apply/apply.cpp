@@ -1,0 +1,189 @@
+#include "apply/apply.hpp"
+
+#include <algorithm>
+
+#include "apply/git_edits.hpp"
+#include "apply/ledger.hpp"
+#include "apply/staging.hpp"
+#include "base/digest.hpp"
+#include "base/error.hpp"
+#include "base/path.hpp"
+
+namespace remand {
+namespace {
+
+// A letter for each entry of the change set.
+constexpr const char* fates_file_name = "fates";
+
+Strings destinations_of(const ChangeSet& set) { return set.destinations.empty() ? set.roots : set.destinations; }
+
+void plan_edits(const SealedChanges& sealed, const Rules& rules, const Wishes& wishes, const std::vector<Fate>& fates,
+                EditList& list) {
+  const ChangeSet& set = sealed.set;
+  std::vector<bool> is_handled(set.entries.size());
+  std::vector<bool> is_used(set.roots.size());
+  for (const Entry& entry : set.entries) {
+    const Fate fate = fates[set.index_of(entry)];
+    if ((fate != Fate::taken && fate != Fate::partly_taken) || is_used[entry.root]) continue;
+    is_used[entry.root] = true;
+    if (!list.host.root(entry.root))
+      return list.refuse(entry.root, "", "this folder is gone from the host, or is now reached through a symlink");
+  }
+  list.edits.reserve(set.entries.size());
+  for (const History& history : sealed.histories) add_git_edits(history, rules, fates, list, is_handled);
+  for (const Entry& entry : set.entries) {
+    const std::size_t at = set.index_of(entry);
+    if (is_handled[at]) continue;
+    if (fates[at] == Fate::taken) list.add_checked(entry);
+    if (fates[at] == Fate::partly_taken) list.add_checked(entry, &wishes.parts.at(&entry));
+  }
+  list.complete();
+}
+
+// What `undo` compares the host with. It must not depend on the sandbox's other files, which were
+// never synced.
+void write_receipt(const SandboxFolder& folder, const std::string& token, const EditList& list,
+                   const std::vector<Fate>& fates) {
+  const Dir applies = folder.dir.make_child(applies_folder_name);
+  const Dir own = applies.make_child(token);
+  ChangeSet receipt{.roots = list.host.roots()};
+  PackWriter pack(own.open_file(contents_file_name, O_WRONLY | O_CREAT | O_EXCL, 0600));
+  receipt.entries.reserve(list.edits.size());
+  for (const Edit& edit : list.edits) {
+    Entry& entry = receipt.entries.emplace_back(Entry{edit.root, {}, edit.path, edit.now.state, edit.wanted});
+    if (list.set.roots[edit.root] == list.set.workspace) receipt.workspace = receipt.roots[edit.root];
+    // Git may refresh an index at any time, and only its content tells that from an edit.
+    if (name_of(edit.path) == "index" && edit.wanted.is_file() && edit.wanted.content.size <= 256 * mebibyte)
+      entry.after.content = pack.add(edit.bytes ? *edit.bytes : list.set.contents.load(edit.wanted.content));
+  }
+  pack.finish();
+  receipt.digest = digest_of(receipt);
+  write_change_list(own, receipt);
+  own.write_new(fates_file_name, {reinterpret_cast<const char*>(fates.data()), fates.size()});
+  for (const char* name : {contents_file_name, changes_file_name, fates_file_name}) {
+    const Fd file = own.open_file(name, O_RDONLY);
+    sync_file(file, name);
+  }
+  for (const char* name : {record_file_name, ending_file_name}) {
+    const Fd file = folder.dir.open_file(name, O_RDONLY);
+    sync_file(file, name);
+  }
+  for (const Dir* directory : {&own, &applies, &folder.dir}) directory->sync();
+}
+
+// A command that was killed before it wrote its journal leaves its receipt behind.
+void remove_stray_receipts(const SandboxFolder& folder, const Json& ledger) {
+  const Dir applies = folder.dir.child_if_present(applies_folder_name);
+  const auto& standing = ledger["applies"].items();
+  for (const auto& entry : applies.list()) {
+    const auto is_this = [&](const Json& apply) { return apply["token"].text() == entry.name; };
+    if (std::none_of(standing.begin(), standing.end(), is_this)) applies.remove_tree(entry.name);
+  }
+}
+
+std::optional<std::string> verdict_against(const Json& ledger, const ChangeSet& set) {
+  const std::string& verdict = ledger["verdict"].text();
+  const std::string& judged = ledger["digest"].text();
+  if (verdict == "rejected" && judged == set.digest)
+    return "the change set was rejected; `remand review --accept` reverses that";
+  const auto& applies = ledger["applies"].items();
+  const bool is_spent =
+      std::any_of(applies.begin(), applies.end(), [&](const Json& apply) { return apply["digest"].text() == judged; });
+  if (verdict == "accepted" && judged != set.digest && !is_spent)
+    return "the change set is not the one that was accepted; review it again";
+  return std::nullopt;
+}
+
+std::vector<TakenEntry> list_taken(const ChangeSet& set, const Wishes& wishes, const std::vector<Fate>& fates) {
+  std::vector<TakenEntry> taken;
+  for (const Entry& entry : set.entries) {
+    const Fate fate = fates[set.index_of(entry)];
+    if (fate == Fate::taken) taken.push_back({&entry, nullptr});
+    if (fate == Fate::partly_taken && wishes.parts.contains(&entry))
+      taken.push_back({&entry, &wishes.parts.at(&entry)});
+  }
+  return taken;
+}
+
+Json describe_event(const ChangeSet& set, const Wishes& wishes, const ApplyReport& report) {
+  constexpr std::size_t most_named = 100;
+  Strings held;
+  for (const LeftOut& left : std::span(report.left_out).first(std::min(most_named, report.left_out.size())))
+    held.push_back(set.name_of(*left.change->entry));
+  return Json::object({{"outcome", report.left_out.empty() ? "applied" : "held"},
+                       {"digest", set.digest},
+                       {"changes", report.applied.size()},
+                       {"complete", report.remaining == 0},
+                       {"merged", report.merged},
+                       {"held", held},
+                       {"only", wishes.only},
+                       {"allow_held", wishes.allowances}});
+}
+
+}  // namespace
+
+std::vector<Fate> fates_so_far(const SandboxFolder& folder, const ChangeSet& set) {
+  std::vector<Fate> fates(set.entries.size(), Fate::passed_over);
+  const std::string token = last_apply_of(folder.read(ledger_file_name), set.digest)["token"].text();
+  if (token.empty()) return fates;
+  const std::string letters = folder.dir.read(cat(applies_folder_name, '/', token, '/', fates_file_name)).value_or("");
+  if (letters.size() != fates.size())
+    fail(code::damaged, "the record of an earlier apply of sandbox ", folder.id, " is damaged");
+  for (std::size_t at = 0; at < fates.size(); ++at) {
+    if (static_cast<Fate>(letters[at]) == Fate::taken || static_cast<Fate>(letters[at]) == Fate::done)
+      fates[at] = Fate::done;
+  }
+  return fates;
+}
+
+ApplyReport apply_changes(const Store& store, const SandboxFolder& folder, const SealedChanges& sealed,
+                          const Wishes& wishes, const Notify& notify) {
+  const ChangeSet& set = sealed.set;
+  ApplyReport report;
+  if (set.entries.empty()) return report;
+  const TreeLock lock(store, destinations_of(set), notify);
+  lock_sandbox(folder);
+  const Json ledger = folder.read(ledger_file_name);
+  if (auto reason = verdict_against(ledger, set)) return {.conflicts = {{"", std::move(*reason)}}};
+  remove_stray_receipts(folder, ledger);
+
+  const Rules rules = load_rules();
+  Selection selection = select_entries(sealed, rules, wishes, fates_so_far(folder, set));
+  const Json record = folder.read(record_file_name);
+  HostTrees host(destinations_of(set));
+  // Another machine's clock says nothing about the files here.
+  EditList list(set, host, record.find("imported") != nullptr ? 0 : record["started_ns"].integer());
+  plan_edits(sealed, rules, wishes, selection.fates, list);
+  const std::string token = random_hex(4);
+  if (!list.conflicts.empty()) {
+    record_event(folder, token, "apply",
+                 Json::object({{"outcome", "conflict"}, {"digest", set.digest}, {"conflicts", list.conflicts.size()}}));
+    return {.conflicts = std::move(list.conflicts)};
+  }
+
+  report = {.left_out = std::move(selection.left_out),
+            .merged = list.merged,
+            .notes = list.notes,
+            .changed_host = !list.edits.empty()};
+  bool takes_any_whole = false;
+  for (const Change& change : sealed.changes) {
+    const Fate fate = selection.fates[set.index_of(*change.entry)];
+    if (fate == Fate::taken || (fate == Fate::partly_taken && wishes.parts.contains(change.entry)))
+      report.applied.push_back(&change);
+    if (fate != Fate::taken && fate != Fate::done) ++report.remaining;
+    takes_any_whole = takes_any_whole || fate == Fate::taken;
+  }
+  if (list.edits.empty() && !takes_any_whole) return report;
+
+  write_receipt(folder, token, list, selection.fates);
+  Transaction transaction(
+      store, folder, {false, token, token, host.roots(), steps_for(list), describe_event(set, wishes, report)}, notify);
+  const auto overtaken =
+      transaction.run(list.edits.size(), [&](const Step& step, const Dir& parent, const std::string& name,
+                                             Flusher& flusher) { stage_edits(list, step, parent, name, flusher); });
+  if (overtaken) return {.conflicts = {{*overtaken, "the host changed it during the apply"}}};
+  note_applied(folder, set, token, list_taken(set, wishes, selection.fates));
+  return report;
+}
+
+}  // namespace remand

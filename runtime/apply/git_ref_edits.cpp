@@ -1,0 +1,182 @@
+#include "apply/git_ref_edits.hpp"
+
+#include <algorithm>
+
+#include "base/path.hpp"
+#include "git/refs.hpp"
+#include "review/new_objects.hpp"
+#include "review/text_content.hpp"
+
+namespace remand {
+namespace {
+
+std::string shown(const std::string& value) {
+  return value.empty() ? "nothing" : printable(value.substr(0, git::is_object_id(value) ? 10 : 100));
+}
+
+class RefEditor {
+ public:
+  RefEditor(const TreeView& view, const History& history, const Entry* packed, EditList& list)
+      : view_(view),
+        history_(history),
+        repository_(history.repository),
+        root_(repository_.root),
+        packed_(packed),
+        list_(list),
+        host_(list.host),
+        packed_path_(repository_.path_of("packed-refs")),
+        packed_now_(host_.look(root_, packed_path_)),
+        packed_text_(host_.read(root_, packed_path_)),
+        host_refs_(git::parse_packed_refs(packed_text_)) {}
+
+  void add(const std::vector<RefMove>& moves) {
+    std::vector<const RefMove*> accepted;
+    bool keeps_layout = packed_ == nullptr || is_at_base(*packed_);
+    for (const RefMove& move : moves) {
+      const bool is_accepted = move.before == move.after || accepts(move);
+      if (is_accepted) accepted.push_back(&move);
+      keeps_layout = keeps_layout && is_accepted && (move.loose == nullptr || is_at_base(*move.loose));
+      if (packed_ == nullptr && move.after.empty() && host_refs_.contains(move.name)) keeps_layout = false;
+    }
+    if (!moves.empty()) check_parents_exist();
+    if (!keeps_layout) return write_by_value(accepted);
+    for (const RefMove& move : moves) {
+      if (move.loose != nullptr) copy(*move.loose);
+    }
+    if (packed_ != nullptr) copy(*packed_);
+  }
+
+ private:
+  bool is_at_base(const Entry& entry) const {
+    return !entry.marks.no_base && host_.look(root_, entry.path).state == entry.before;
+  }
+
+  void copy(const Entry& entry) { list_.add(root_, entry.path, host_.look(root_, entry.path), entry.after); }
+
+  std::string host_value(const std::string& name) const {
+    const std::string loose(trim(host_.read(root_, repository_.path_of(name))));
+    return loose.empty() ? git::value_of(host_refs_, name) : loose;
+  }
+
+  // Where the workload's log says that the ref stood when it first moved it.
+  std::optional<std::string> logged_start(const RefMove& move) const {
+    const Entry* log = view_.entry_at(root_, repository_.path_of("logs/" + move.name));
+    const std::string lines = log != nullptr ? lines_added_to(list_.set, *log) : "";
+    const std::string id = lines.substr(0, lines.find(' '));
+    if (!git::is_object_id(id)) return std::nullopt;
+    return id.find_first_not_of('0') == std::string::npos ? "" : id;
+  }
+
+  bool started_from(const RefMove& move, const std::string& value) const {
+    if (move.loose != nullptr && move.loose->before.is_file())
+      return value == move.before && (!move.loose->marks.no_base || logged_start(move) == value);
+    // The base was packed, or there was none. The host's packed-refs is the base only if it is old.
+    const bool knows_base =
+        packed_ != nullptr ? !packed_->marks.no_base : to_nanoseconds(packed_now_.status.st_ctim) < list_.started_ns;
+    if (knows_base) return value == move.before;
+    return value == logged_start(move).value_or("");
+  }
+
+  bool accepts(const RefMove& move) {
+    const std::string path = repository_.path_of(move.name);
+    const std::string now = host_value(move.name);
+    if (now != move.after && !started_from(move, now)) {
+      if (move.name.starts_with("refs/remotes/")) {
+        list_.notes.push_back(cat("kept the host's newer ", printable(move.name)));
+      } else {
+        list_.refuse(root_, path,
+                     cat("the host has moved this ref to ", shown(now), ", and the sandbox to ", shown(move.after)));
+      }
+      return false;
+    }
+    const bool is_sound = move.after.empty() || move.after.starts_with("ref: refs/") ||
+                          (git::is_object_id(move.after) && has_object(move.after));
+    if (!is_sound)
+      list_.refuse(root_, path,
+                   cat("the ref would point to ", shown(move.after), ", which the repository does not have"));
+    return is_sound;
+  }
+
+  bool has(std::string_view inner) const { return view_.mode_at(root_, repository_.path_of(inner), Side::after) != 0; }
+
+  bool has_object(const std::string& id) const {
+    if (has(cat("objects/", id.substr(0, 2), '/', id.substr(2))) || has("objects/info/alternates")) return true;
+    const std::string packs = repository_.path_of("objects/pack");
+    for (const Entry& entry : view_.entries_within(root_, packs)) {
+      if (entry.path.ends_with(".idx") && entry.after.is_file() &&
+          git::pack_index_lists(reader_of(list_.set, entry.after), id))
+        return true;
+    }
+    const Dir& folder = host_.folder(root_, packs);
+    for (const auto& entry : folder.list()) {
+      const Fd file = entry.name.ends_with(".idx") ? folder.try_open_file(entry.name, O_RDONLY | O_NONBLOCK) : Fd();
+      const git::ReadAt read = [&](std::uint64_t offset, std::size_t length) {
+        std::string bytes(length, '\0');
+        bytes.resize(read_at(file, bytes, offset, "a pack's index"));
+        return bytes;
+      };
+      if (file && git::pack_index_lists(read, id)) return true;
+    }
+    return false;
+  }
+
+  // Another clone may lack the commits that an imported change set builds on.
+  void check_parents_exist() const {
+    if (has("shallow")) return;
+    std::set<std::string_view> known;
+    for (const NewCommit& made : history_.commits) {
+      known.insert(made.id);
+      for (const auto& parent : made.commit.parents) {
+        if (!known.insert(parent).second || has_object(parent)) continue;
+        return list_.refuse(root_, repository_.path_of("objects"),
+                            cat("commit ", shown(made.id), " builds on ", shown(parent),
+                                ", which the repository does not have; fetch it first"));
+      }
+    }
+  }
+
+  // The host's way of storing its refs stands, and only the values that the workload changed are written.
+  void write_by_value(const std::vector<const RefMove*>& moves) {
+    std::string packed = packed_text_;
+    for (const RefMove* move : moves) {
+      if (move->before == move->after || host_value(move->name) == move->after) continue;
+      const std::string path = repository_.path_of(move->name);
+      const Sighting now = host_.look(root_, path);
+      if (!move->after.empty()) {
+        list_.add_text(root_, path, now, now.state.is_file() ? now.state.mode : S_IFREG | 0644, move->after + '\n');
+        continue;
+      }
+      list_.add(root_, path, now, move->loose != nullptr ? move->loose->after : FileState{});
+      if (host_refs_.contains(move->name)) packed = git::without_packed_ref(packed, move->name);
+    }
+    if (packed != packed_text_) list_.add_text(root_, packed_path_, packed_now_, packed_now_.state.mode, packed);
+  }
+
+  const TreeView& view_;
+  const History& history_;
+  const Repository& repository_;
+  std::uint32_t root_;
+  const Entry* packed_;
+  EditList& list_;
+  HostTrees& host_;
+  std::string packed_path_;
+  Sighting packed_now_;
+  std::string packed_text_;
+  git::Refs host_refs_;
+};
+
+}  // namespace
+
+std::string lines_added_to(const ChangeSet& set, const Entry& reflog) {
+  const std::string before = load_text(set, reflog.before).value_or("");
+  const std::string after = load_text(set, reflog.after).value_or("");
+  const auto shared = std::mismatch(before.begin(), before.end(), after.begin(), after.end()).second - after.begin();
+  return after.substr(shared == 0 ? 0 : after.rfind('\n', shared - 1) + 1);
+}
+
+void add_ref_edits(const TreeView& view, const History& history, const std::vector<RefMove>& moves, const Entry* packed,
+                   EditList& list) {
+  if (!moves.empty() || packed != nullptr) RefEditor(view, history, packed, list).add(moves);
+}
+
+}  // namespace remand

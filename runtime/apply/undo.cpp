@@ -1,0 +1,148 @@
+#include <algorithm>
+
+#include "apply/apply.hpp"
+#include "apply/edits.hpp"
+#include "apply/git_roles.hpp"
+#include "apply/ledger.hpp"
+#include "base/digest.hpp"
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "git/index.hpp"
+
+namespace remand {
+namespace {
+
+// Checks that each step of an apply is as it left it, and turns it round.
+class Reverser {
+ public:
+  Reverser(const ChangeSet& receipt, const Dir& kept, std::int64_t applied_ns, UndoReport& report)
+      : receipt_(receipt),
+        kept_(kept),
+        applied_ns_(applied_ns),
+        report_(report),
+        view_(receipt),
+        paths_(view_),
+        host_(receipt.roots) {}
+
+  // Nothing for a step that is to stay, or that conflicts.
+  std::optional<Step> reverse(const Step& step) {
+    const auto entries = view_.entries_within(step.root, step.path);
+    if (entries.empty()) fail(code::damaged, "the record of the apply is damaged");
+    const Entry& top = entries[0];
+    const Sighting now = host_.look(step.root, step.path);
+    const auto in_git = paths_.locate_innermost(top);
+    if (!in_git && !top.before.is_directory() && now.state == top.before && !now.is_cut_off) return std::nullopt;
+    if (step.kind == Step::Kind::chmod) {
+      if (now.state == top.after) return Step{step.kind, step.root, step.path, step.slot, step.incoming, step.outgoing};
+      if (now.state != top.before) refuse(top.root, top.path, describe_difference(top.after, now));
+      return std::nullopt;
+    }
+
+    const bool is_object = in_git && in_git->inner.starts_with("objects/") && paths_.is_data(top);
+    if (is_object && step.brings() && has_git_worked(step.root, in_git->directory)) return std::nullopt;
+    const std::size_t earlier = report_.conflicts.size();
+    const Fingerprint seen = fingerprint_tree(host_.parent(step.root, step.path), std::string(name_of(step.path)));
+    for (const Entry& entry : step.brings() && top.after.is_directory() ? entries : entries.first(1)) check(entry);
+    if (!host_.parent(step.root, step.path)) refuse(step.root, step.path, "its folder is gone from the host");
+    if (step.takes() && !kept_.status_of(cat(step.slot)))
+      refuse(step.root, step.path, "its original is missing from the state directory");
+    // An object can only be added, never edited, so what the host has put there simply stays.
+    const bool may_stay =
+        is_object ? step.brings() || now.state.is_file()
+                  : in_git && (role_of(in_git->inner) == GitRole::scratch || contains(in_git->inner, "refs/remotes"));
+    if (report_.conflicts.size() > earlier) {
+      if (may_stay) report_.conflicts.resize(earlier);
+      return std::nullopt;
+    }
+    report_.restored += entries.size();
+    const auto kind = !step.takes() ? Step::Kind::remove : step.brings() ? Step::Kind::replace : Step::Kind::create;
+    return Step{kind, step.root, step.path, step.slot, seen};
+  }
+
+ private:
+  void refuse(std::uint32_t root, std::string_view path, const std::string& reason) {
+    report_.conflicts.push_back({receipt_.name_of(root, path), reason});
+  }
+
+  bool has_git_worked(std::uint32_t root, std::string_view directory) {
+    const auto [known, is_new] = has_worked_.try_emplace({root, directory});
+    if (!is_new) return known->second;
+    known->second = has_git_worked_since(
+        host_, root, std::string(directory), applied_ns_,
+        [&](const std::string& path) { return name_of(path) == "index" && view_.entry_at(root, path) != nullptr; });
+    if (known->second)
+      report_.notes.emplace_back("git has been used since, so the objects that the apply added stay until `git gc`");
+    return known->second;
+  }
+
+  void check(const Entry& entry) {
+    const Sighting now = host_.look(entry.root, entry.path);
+    if (now.state != entry.after && !is_refreshed_index(entry, now))
+      return refuse(entry.root, entry.path, describe_difference(entry.after, now));
+    if (!now.state.is_directory()) return;
+    for (const auto& inner : host_.folder(entry.root, entry.path).list()) {
+      const std::string path = join_path(entry.path, inner.name);
+      if (view_.entry_at(entry.root, path) == nullptr)
+        refuse(entry.root, path, "the host has added it to a folder that the apply made");
+    }
+  }
+
+  bool is_refreshed_index(const Entry& entry, const Sighting& now) {
+    return name_of(entry.path) == "index" && entry.after.is_file() && now.state.is_file() && paths_.locate(entry) &&
+           git::stage_the_same(host_.read(entry.root, entry.path), receipt_.contents.load(entry.after.content));
+  }
+
+  const ChangeSet& receipt_;
+  const Dir& kept_;
+  std::int64_t applied_ns_;
+  UndoReport& report_;
+  TreeView view_;
+  GitPaths paths_;
+  HostTrees host_;
+  std::map<std::pair<std::uint32_t, std::string_view>, bool> has_worked_;
+};
+
+Json apply_to_undo(const SandboxFolder& folder, UndoReport& report) {
+  const Json ledger = folder.read(ledger_file_name);
+  const auto& applies = ledger["applies"].items();
+  if (applies.empty()) fail(code::not_found, "sandbox ", folder.id, " has no apply to undo");
+  report.applies_left = applies.size() - 1;
+  return applies.back();
+}
+
+}  // namespace
+
+UndoReport undo_last_apply(const Store& store, const SandboxFolder& folder, const Notify& notify) {
+  UndoReport report;
+  const auto open_kept = [&](const Json& apply) {
+    return folder.dir.child(join_path(applies_folder_name, apply["token"].text()));
+  };
+  const TreeLock lock(store, read_change_list(open_kept(apply_to_undo(folder, report))).value().roots, notify);
+  lock_sandbox(folder);
+  // Read again: another command may have come first while this one waited.
+  const Json apply = apply_to_undo(folder, report);
+  const Dir kept = open_kept(apply);
+  const ChangeSet receipt = read_change_set(kept).value();
+  const Journal applied = Journal::parse(kept.read(steps_file_name).value_or(""));
+  override_modes();
+
+  Journal journal{.is_undo = true, .token = random_hex(4), .apply = applied.apply, .roots = applied.roots};
+  Reverser reverser(receipt, kept, apply["time_ns"].integer(), report);
+  for (auto step = applied.steps.rbegin(); step != applied.steps.rend(); ++step) {
+    if (auto reversed = reverser.reverse(*step)) journal.steps.push_back(std::move(*reversed));
+  }
+  if (!report.conflicts.empty()) return {.conflicts = std::move(report.conflicts)};
+
+  journal.event =
+      Json::object({{"outcome", "undone"}, {"digest", applied.event["digest"]}, {"paths", report.restored}});
+  const std::size_t steps = journal.steps.size();
+  const auto overtaken = Transaction(store, folder, std::move(journal), notify)
+                             .run(steps, [&](const Step& step, const Dir& parent, const std::string& name, Flusher&) {
+                               move_tree(kept, cat(step.slot), parent, name);
+                             });
+  if (overtaken) return {.conflicts = {{*overtaken, "the host changed it during the undo"}}};
+  note_undone(folder, applied.apply);
+  return report;
+}
+
+}  // namespace remand

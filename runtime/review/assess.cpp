@@ -1,0 +1,143 @@
+#include "review/assess.hpp"
+
+#include <algorithm>
+
+#include "base/path.hpp"
+#include "review/conditions.hpp"
+#include "review/git_holds.hpp"
+#include "review/live_paths.hpp"
+#include "review/renames.hpp"
+
+namespace remand {
+namespace {
+
+bool is_implied_directory(const Entry& entry, const Entry* next) {
+  if (next == nullptr || next->root != entry.root || !is_below(next->path, entry.path) || entry.marks.hidden)
+    return false;
+  if (entry.before.is_directory()) return !entry.after.exists();
+  const mode_t permissions = entry.after.mode & 05777;
+  return !entry.before.exists() &&
+         (permissions == 0755 || permissions == 0775 || permissions == 0750 || permissions == 0700);
+}
+
+Rule protect_rule() { return {.id = "protect", .reason = "the manifest protects this path", .holds = true}; }
+
+class Assessor {
+ public:
+  Assessor(const ChangeSet& set, Rules rules, const Circumstances& circumstances)
+      : set_(set), view_(set), git_paths_(view_), rules_(std::move(rules)) {
+    for (const auto& pattern : circumstances.protect)
+      (pattern.starts_with('/') ? protected_outside_ : protected_)
+          .add(pattern.starts_with('/') ? pattern : '/' + pattern);
+    // As a rule too, so that it follows the host's symlinks and is looked for in commits.
+    if (!protected_.empty()) rules_.rules.emplace_back(protect_rule()).paths = protected_;
+    live_paths_ = find_live_paths(view_, rules_, circumstances.manifest_files);
+    for (const auto& [entry, rule, reason] : circumstances.findings)
+      given_[&set.entries.at(entry)].push_back({rule, reason, true});
+  }
+
+  // Holds come before renames, so that neither half of a rename can carry the other past its hold.
+  Assessment assess(Scrutiny scrutiny) {
+    for (auto& repository : list_repositories(view_, git_paths_)) {
+      const History& history = result_.histories.emplace_back(read_history(view_, std::move(repository), rules_));
+      for (const auto& [entry, flag] : history.flags) given_[entry].push_back(flag);
+    }
+    list_changes();
+    try_rules(true);
+    pair_renames(set_, result_.changes);
+    if (scrutiny == Scrutiny::full) try_rules(false);
+    return std::move(result_);
+  }
+
+ private:
+  void list_changes() {
+    result_.changes.reserve(set_.entries.size());
+    for (const Entry& entry : set_.entries) {
+      const auto given = given_.find(&entry);
+      if (given == given_.end() && is_implied_directory(entry, &entry == &set_.entries.back() ? nullptr : &entry + 1))
+        continue;
+      Change change{.entry = &entry, .is_git_data = git_paths_.is_data(entry)};
+      if (!entry.before.exists()) change.kind = Change::Kind::added;
+      if (!entry.after.exists()) change.kind = Change::Kind::deleted;
+      if (given != given_.end()) change.flags = given->second;
+      flag_marks(change);
+      hold_git_files(view_, git_paths_, rules_, change);
+      for (const LivePath& live : live_paths_) {
+        if (live.holds(entry)) change.add_flag(live.flag);
+      }
+      if (is_protected(entry)) change.add_flag({protect_rule().id, protect_rule().reason, true});
+      result_.changes.push_back(std::move(change));
+    }
+  }
+
+  // Unlike a rule's paths, these hold directories and git's data too.
+  bool is_protected(const Entry& entry) const {
+    const auto holds = [&](const PathSet& patterns, const std::string& path) {
+      const FoldedPath folded(path);
+      return patterns.covers(folded) || (entry.after.is_symlink() && patterns.leads_through(folded));
+    };
+    return (!protected_.empty() && set_.is_in_workspace(entry) && holds(protected_, entry.path)) ||
+           (!protected_outside_.empty() &&
+            holds(protected_outside_, join_path(set_.roots[entry.root], entry.path).substr(1)));
+  }
+
+  void flag_marks(Change& change) const {
+    const Entry& entry = *change.entry;
+    if (entry.marks.hidden) {
+      change.add_flag({"hidden",
+                       entry.before.is_directory()
+                           ? "a hidden path lies in this directory and would go with it"
+                           : "the path is hidden, so the workload never saw what this would replace",
+                       true});
+    }
+    if (entry.marks.masked && !is_merged_by_key(set_, git_paths_, rules_, entry))
+      change.add_flag({"masked", "the workload saw this file without its credentials, which this would drop", true});
+    if (entry.after.is_special())
+      change.add_flag({"special-file", cat("a ", entry.after.type_name(), " is never applied"), true});
+    if (set_.destination_of(entry.root).empty())
+      change.add_flag({std::string(no_destination_rule),
+                       "this lay outside the workspace, and `import --map` gave it no place here", true});
+    // Apply checks git's data by what it means, so a fetch on the host is no news.
+    if (entry.marks.no_base && !change.is_git_data)
+      change.add_flag(
+          {"host-changed",
+           "the host changed this path while the sandbox ran, so the workload's starting point is unknown"});
+  }
+
+  void try_rules(bool holding) {
+    std::map<const Rule*, std::vector<Change*>> waiting;
+    for (Change& change : result_.changes) {
+      Subject subject(view_, change);
+      for (const Rule& rule : rules_.rules) {
+        if (rule.holds != holding || (change.is_git_data && rule.trait != Rule::Trait::setuid)) continue;
+        auto flag = subject.meet(rule);
+        if (flag && rule.at_least > 1) waiting[&rule].push_back(&change);
+        if (flag && rule.at_least == 1) change.add_flag(std::move(*flag));
+      }
+    }
+    for (const auto& [rule, changes] : waiting) {
+      if (changes.size() < rule->at_least) continue;
+      // One flag says it, where a thousand would bury the others.
+      for (Change* change : std::span(changes).first(holding ? changes.size() : 1))
+        change->add_flag({rule->id, cat(rule->reason, " (", changes.size(), " in all)"), holding});
+    }
+  }
+
+  const ChangeSet& set_;
+  TreeView view_;
+  GitPaths git_paths_;
+  Rules rules_;
+  PathSet protected_;
+  PathSet protected_outside_;
+  std::vector<LivePath> live_paths_;
+  std::map<const Entry*, std::vector<Flag>> given_;
+  Assessment result_;
+};
+
+}  // namespace
+
+Assessment assess(const ChangeSet& set, Rules rules, const Circumstances& circumstances, Scrutiny scrutiny) {
+  return Assessor(set, std::move(rules), circumstances).assess(scrutiny);
+}
+
+}  // namespace remand

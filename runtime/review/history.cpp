@@ -1,0 +1,211 @@
+#include "review/history.hpp"
+
+#include <algorithm>
+
+#include "base/path.hpp"
+#include "review/new_objects.hpp"
+
+namespace remand {
+namespace {
+
+// A few trees that each name the next many times would otherwise list billions of paths.
+constexpr std::size_t most_paths = 1'000'000;
+constexpr std::size_t longest_path = 4096;
+
+struct Blob {
+  // Empty for one that was too large to read.
+  Content content;
+  // The digests of the lines that each rule matches, because the blob itself is not kept.
+  std::vector<std::pair<const Rule*, Strings>> matches;
+  bool is_listed = false;
+};
+
+class HistoryReader {
+ public:
+  HistoryReader(const TreeView& view, const Rules& rules, History& history)
+      : view_(view), rules_(rules), history_(history), repository_(history.repository) {}
+
+  void read() {
+    objects_ = read_new_objects(view_, repository_, [this](const auto& id, const auto& object) { keep(id, object); });
+    find_working_tree();
+    order_commits();
+    for (NewCommit& commit : history_.commits) list_files(commit);
+    flag_uncommitted();
+    for (const Entry* entry : objects_.damaged)
+      history_.flags.push_back({entry, {"git-history", "this is not the object that its name says", true}});
+    for (const Entry* entry : objects_.unread)
+      history_.flags.push_back(
+          {entry, {"git-unread", "not all of this pack could be read, so its commits may hide anything"}});
+    const Entry* head = view_.entry_at(repository_.root, repository_.path_of("HEAD"));
+    if (head != nullptr && !head->after.exists())
+      history_.flags.push_back({head, {"git-deleted", "the repository is deleted, with its history"}});
+  }
+
+ private:
+  void keep(const std::string& id, const git::Object& object) {
+    if (object.type == "commit") commits_[id] = git::parse_commit(object.data);
+    if (object.type == "tree") trees_[id] = git::parse_tree(object.data, id.size());
+    if (object.type == "commit" || object.type == "tree" || object.type == "tag") return;
+    Blob& blob = blobs_[id];
+    if (object.is_cut) return;
+    blob.content = measure_content(object.data);
+    for (const Rule& rule : rules_.rules) {
+      Strings lines;
+      if (!rule.reads_history) continue;
+      for (const auto& line : rule.adds.lines_in(object.data)) lines.push_back(sha256_hex(trim(line.text)));
+      if (!lines.empty()) blob.matches.emplace_back(&rule, std::move(lines));
+    }
+  }
+
+  void find_working_tree() {
+    const ChangeSet& set = view_.set();
+    const auto workspace = std::find(set.roots.begin(), set.roots.end(), set.workspace);
+    if (name_of(repository_.directory) == ".git") {
+      tree_root_ = repository_.root;
+      tree_ = parent_of(repository_.directory);
+    } else if (repository_.directory.empty() && workspace != set.roots.end()) {
+      tree_root_ = workspace - set.roots.begin();
+    }
+  }
+
+  void order_commits() {
+    Strings waiting;
+    for (const auto& [id, commit] : commits_) waiting.push_back(id);
+    std::stable_sort(waiting.begin(), waiting.end(),
+                     [&](const auto& a, const auto& b) { return commits_[a].seconds > commits_[b].seconds; });
+    // Each id is the hash of its parents' ids, so there is no cycle.
+    while (!waiting.empty()) {
+      const auto commit = commits_.find(waiting.back());
+      const std::size_t depth = waiting.size();
+      for (const auto& parent : commit == commits_.end() ? Strings{} : commit->second.parents) {
+        if (commits_.contains(parent)) waiting.push_back(parent);
+      }
+      if (waiting.size() > depth) continue;
+      waiting.pop_back();
+      if (commit == commits_.end()) continue;
+      history_.commits.push_back({commit->first, std::move(commit->second)});
+      commits_.erase(commit);
+    }
+  }
+
+  void list_files(NewCommit& commit) {
+    std::vector<std::pair<std::string, std::string>> folders{{"", commit.commit.tree}};
+    for (std::size_t next = 0; next < folders.size(); ++next) {
+      const auto [folder, id] = folders[next];
+      const auto tree = trees_.find(id);
+      if (tree == trees_.end()) continue;
+      for (const git::TreeEntry& item : tree->second) {
+        if (!objects_.files.contains(item.id)) continue;
+        const std::string path = join_path(folder, item.name);
+        if (seen_.size() == most_paths || path.size() > longest_path) {
+          objects_.unread.insert(objects_.files[commit.id]);
+          return;
+        }
+        if (!seen_.emplace(path, item.id).second) continue;
+        if (item.is_tree) folders.emplace_back(path, item.id);
+        if (!item.is_tree && blobs_.contains(item.id)) add_file(commit, path, item.id);
+      }
+    }
+  }
+
+  std::optional<std::string> working_file(const std::string& path, Side side) const {
+    return tree_root_ ? view_.read(*tree_root_, join_path(tree_, path), side) : std::nullopt;
+  }
+
+  void add_file(NewCommit& commit, const std::string& path, const std::string& id) {
+    Blob& blob = blobs_[id];
+    blob.is_listed = true;
+    const Entry* entry = tree_root_ ? view_.entry_at(*tree_root_, join_path(tree_, path)) : nullptr;
+    const bool is_shown = entry != nullptr && entry->after.has_content() &&
+                          (entry->after.content == blob.content ||
+                           (blob.content == Content{} && entry->after.content.size > git::largest_object / 2));
+    const std::string before = is_shown && blob.matches.empty() ? "" : working_file(path, Side::before).value_or("");
+    const bool was_there = !is_shown && measure_content(before) == blob.content;
+    commit.files.push_back({path, is_shown || (was_there && entry == nullptr)});
+
+    const std::string where = cat("commit ", commit.id.substr(0, 10), " has ", printable(path));
+    const Entry* file = objects_.files[id];
+    for (const auto& [rule, lines] : blob.matches) {
+      // What was there before counts only if it had never been committed.
+      Strings known;
+      for (const auto& line : rule->adds.lines_in(was_there ? "" : before))
+        known.push_back(sha256_hex(trim(line.text)));
+      const bool is_news =
+          std::any_of(lines.begin(), lines.end(), [&](const auto& line) { return !contains(known, line); });
+      if (is_news && !is_shown)
+        history_.flags.push_back({file, {rule->id, cat(where, ": ", rule->reason), rule->holds}});
+    }
+    const FoldedPath folded(join_path(tree_, path));
+    for (const Rule& rule : was_there ? std::span<const Rule>() : rules_.rules) {
+      if (rule.holds && rule.goes_by_name() && rule.paths.covers(folded) && !rule.excuses(folded))
+        history_.flags.push_back({file,
+                                  {"committed", cat(where, ", which the rule ", rule.id,
+                                                    " holds; a checkout or a push would bring it to life")}});
+    }
+  }
+
+  void flag_uncommitted() {
+    for (const auto& [id, blob] : blobs_) {
+      if (blob.is_listed || blob.matches.empty()) continue;
+      if (shown_.empty()) {
+        for (const Entry& entry : view_.set().entries) shown_.insert(entry.after.content.digest);
+      }
+      if (shown_.contains(blob.content.digest)) continue;
+      for (const auto& [rule, lines] : blob.matches)
+        history_.flags.push_back(
+            {objects_.files[id],
+             {rule->id, cat("a file that was staged and never committed: ", rule->reason), rule->holds}});
+    }
+  }
+
+  const TreeView& view_;
+  const Rules& rules_;
+  History& history_;
+  const Repository& repository_;
+  NewObjects objects_;
+  std::map<std::string, git::Commit> commits_;
+  std::map<std::string, std::vector<git::TreeEntry>> trees_;
+  std::map<std::string, Blob> blobs_;
+  std::set<std::pair<std::string, std::string>> seen_;
+  std::set<Digest> shown_;
+  std::optional<std::uint32_t> tree_root_;
+  std::string tree_;
+};
+
+}  // namespace
+
+History read_history(const TreeView& view, Repository repository, const Rules& rules) {
+  History history{.repository = std::move(repository)};
+  history.refs = list_ref_moves(view, history.repository);
+  HistoryReader(view, rules, history).read();
+  return history;
+}
+
+Json to_json(const ChangeSet& set, const std::vector<History>& histories) {
+  const auto value_of = [](const std::string& value) { return value.empty() ? Json() : Json(value); };
+  Json list = Json::array();
+  for (const History& history : histories) {
+    Json refs = Json::array();
+    for (const RefMove& ref : history.refs) {
+      if (ref.before == ref.after) continue;
+      refs.push(Json::object()
+                    .set_bytes("name", ref.name)
+                    .set("before", value_of(ref.before))
+                    .set("after", value_of(ref.after)));
+    }
+    Json commits = Json::array();
+    for (const auto& [id, commit, files] : history.commits) {
+      Json paths = Json::array();
+      for (const auto& file : files)
+        paths.push(Json::object().set_bytes("path", file.path).set("in_working_tree", file.is_in_working_tree));
+      commits.push(Json::object({{"id", id}, {"parents", commit.parents}, {"files", paths}})
+                       .set_bytes("author", commit.author)
+                       .set_bytes("message", commit.message));
+    }
+    list.push(Json::object({{"refs", refs}, {"commits", commits}})
+                  .set_bytes("directory", set.name_of(history.repository.root, history.repository.directory)));
+  }
+  return list;
+}
+
+}  // namespace remand

@@ -1,0 +1,38 @@
+// The commits that were made inside, read from the change set's objects.
+#pragma once
+
+#include "git/objects.hpp"
+#include "review/change.hpp"
+#include "review/git_refs.hpp"
+#include "review/rules.hpp"
+
+namespace remand {
+
+struct CommittedFile {
+  std::string path;
+  // False when the diff of the working tree does not show this content.
+  bool is_in_working_tree = false;
+};
+
+struct NewCommit {
+  std::string id;
+  git::Commit commit;
+  // Those with content that no earlier commit had.
+  std::vector<CommittedFile> files;
+};
+
+struct History {
+  Repository repository;
+  std::vector<RefMove> refs;
+  // Parents first.
+  std::vector<NewCommit> commits;
+  std::vector<std::pair<const Entry*, Flag>> flags;
+};
+
+// `rules` has the manifest's `protect` among them.
+History read_history(const TreeView& view, Repository repository, const Rules& rules);
+
+// For `diff --json`.
+Json to_json(const ChangeSet& set, const std::vector<History>& histories);
+
+}  // namespace remand

@@ -1,0 +1,141 @@
+#include "review/live_paths.hpp"
+
+#include <climits>
+#include <set>
+
+#include "base/path.hpp"
+#include "git/config.hpp"
+
+namespace remand {
+namespace {
+
+class LivePathFinder {
+ public:
+  LivePathFinder(const TreeView& view, std::uint32_t root, std::vector<LivePath>& found)
+      : view_(view), root_(root), found_(found) {}
+
+  void add_files(const Strings& files, const std::string& top, const std::string& what) {
+    for (const auto& file : files) {
+      if (top.empty() || !is_below(file, top)) continue;
+      add(std::string(relative_to(file, top)), "manifest", cat("remand reads ", what, " from this file"));
+    }
+  }
+
+  void add_aliases(const Rule& rule) {
+    if (!rule.holds || !rule.goes_by_name()) return;
+    for (std::string_view name : rule.paths.spellings()) {
+      // With a wildcard in the last name, the folder stands in for what it holds.
+      if (has_wildcard(name)) name = parent_of(name);
+      const Resolution to = view_.resolve(root_, "", name, Side::before);
+      if (!to.leaves_root && to.path != name && !to.path.empty())
+        add(to.path, rule.id, cat(printable(name), " leads here, and ", rule.reason));
+    }
+  }
+
+  void add_repositories() {
+    std::set<std::string_view> folders;
+    for (const Entry& entry : view_.entries_within(root_, "")) {
+      for (auto folder = parent_of(entry.path); folders.insert(folder).second;) folder = parent_of(folder);
+    }
+    for (const auto folder : folders) {
+      const std::string git = join_path(folder, ".git");
+      if (view_.mode_at(root_, git, Side::before) != 0) add_repository(folder, Side::before);
+      if (!view_.entries_within(root_, join_path(git, "config")).empty()) add_repository(folder, Side::after);
+    }
+  }
+
+ private:
+  void add(std::string path, std::string rule, std::string reason) {
+    found_.push_back({root_, std::move(path), {std::move(rule), std::move(reason), true}});
+  }
+
+  std::string pointer_in(const std::string& path, Side side) const {
+    const std::string text = view_.read(root_, path, side, PATH_MAX).value_or("");
+    return text.starts_with("gitdir: ") ? std::string(trim(text.substr(8))) : "";
+  }
+
+  void add_repository(std::string_view tree, Side side) {
+    Resolution git = view_.resolve(root_, tree, ".git", side);
+    if (const std::string pointer = git.leaves_root ? "" : pointer_in(git.path, side); !pointer.empty())
+      git = view_.resolve(root_, tree, pointer, side);
+    if (git.leaves_root) return add_outside_settings(tree, git.path, side);
+    add_settings(tree, git.path, join_path(git.path, "config"), side);
+
+    const Resolution hooks = view_.resolve(root_, git.path, "hooks", Side::before);
+    if (hooks.leaves_root) return;
+    if (hooks.path != join_path(git.path, "hooks"))
+      add(hooks.path, "git-hook", "git's hooks folder is a symlink to here");
+    for (const auto& hook : view_.host(root_).try_child(hooks.path).list(256)) {
+      const Resolution to = view_.resolve(root_, hooks.path, hook.name, Side::before);
+      if (!to.leaves_root && !to.path.empty() && parent_of(to.path) != hooks.path)
+        add(to.path, "git-hook", cat("the git hook ", printable(hook.name), " is a symlink to this"));
+    }
+  }
+
+  // For a linked worktree or a submodule. The pointer is the host's own, and so is what it leads to.
+  void add_outside_settings(std::string_view tree, const std::string& pointer, Side side) {
+    if (side != Side::before) return;
+    std::string git = pointer.starts_with('/') ? pointer : join_path(view_.set().destination_of(root_), pointer);
+    if (const auto common = read_file(join_path(git, "commondir"), PATH_MAX))
+      git = common->starts_with('/') ? std::string(trim(*common)) : join_path(git, trim(*common));
+    for (const auto& setting : git::parse_config(read_file(join_path(git, "config"), mebibyte).value_or("")).settings)
+      add_setting(tree, setting, side);
+  }
+
+  void add_settings(std::string_view tree, std::string_view folder, const std::string& file, Side side) {
+    constexpr std::size_t most_includes = 16;
+    for (const auto& setting : git::parse_config(view_.read(root_, file, side, mebibyte).value_or("")).settings) {
+      if (!setting.section.starts_with("include") || setting.name != "path") {
+        add_setting(tree, setting, side);
+        continue;
+      }
+      const Resolution to = view_.resolve(root_, folder, setting.value.value_or(""), side);
+      if (to.leaves_root || to.path.empty()) continue;
+      add(to.path, "git-config", "git includes this file in its settings");
+      if (++includes_ <= most_includes) add_settings(tree, parent_of(to.path), to.path, side);
+    }
+  }
+
+  void add_setting(std::string_view tree, const git::Setting& setting, Side side) {
+    const std::string value = setting.value.value_or("").substr(0, PATH_MAX);
+    if (setting.key() == "core.hookspath") {
+      const Resolution to = view_.resolve(root_, tree, value, side);
+      if (!to.leaves_root) add(to.path, "git-hook", "core.hooksPath makes git run the hooks in this folder");
+    }
+    // What the workload set is held itself, and could name any number of files.
+    if (side == Side::after) return;
+    for (auto word : words(value)) {
+      if (word.starts_with('!')) word.remove_prefix(1);
+      const Resolution to = contains(word, "/") ? view_.resolve(root_, tree, word, side) : Resolution{true};
+      if (!to.leaves_root && S_ISREG(view_.mode_at(root_, to.path, side)))
+        add(to.path, "git-config", cat("the git setting ", printable(setting.key()), " names this file"));
+    }
+  }
+
+  const TreeView& view_;
+  std::uint32_t root_;
+  std::vector<LivePath>& found_;
+  std::size_t includes_ = 0;
+};
+
+}  // namespace
+
+bool LivePath::holds(const Entry& entry) const {
+  if (entry.root != root || (!entry.before.has_content() && !entry.after.has_content())) return false;
+  if (path.empty()) return entry.path.find_first_of("./") == std::string::npos;
+  return is_within(entry.path, path) || (entry.after.is_symlink() && is_within(path, entry.path));
+}
+
+std::vector<LivePath> find_live_paths(const TreeView& view, const Rules& rules, const Strings& manifest_files) {
+  std::vector<LivePath> found;
+  for (std::uint32_t root = 0; root < view.set().roots.size(); ++root) {
+    LivePathFinder finder(view, root, found);
+    finder.add_files(manifest_files, view.set().roots[root], "what a sandbox may do");
+    finder.add_files(rules.files, view.set().destination_of(root), "review rules");
+    for (const Rule& rule : rules.rules) finder.add_aliases(rule);
+    finder.add_repositories();
+  }
+  return found;
+}
+
+}  // namespace remand

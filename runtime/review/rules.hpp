@@ -1,0 +1,54 @@
+// The review rules: policies/review.json, and the user's own files, which can only add to it.
+#pragma once
+
+#include "review/line_patterns.hpp"
+#include "review/path_set.hpp"
+
+namespace remand {
+
+inline constexpr std::int64_t rules_format_version = 1;
+
+// A change must meet every condition that the rule has.
+struct Rule {
+  // What no pattern can say.
+  enum class Trait : std::uint8_t { any, setuid, link_out, new_executable, binary, invisible };
+
+  std::string id;
+  std::string reason;
+  bool holds = false;
+  PathSet paths;
+  PathSet except;
+  // Folders that the match of `paths` must not lie in. Unlike `except`, they count only above it.
+  PathSet outside;
+  Strings kinds;
+  Trait trait = Trait::any;
+  LinePatterns adds;
+  LinePatterns removes;
+  // Dotted keys of a JSON file, one of which must change.
+  Strings keys;
+  // The rule waits for this many changes.
+  std::size_t at_least = 1;
+  // `adds` is also tried on what only new commits hold.
+  bool reads_history = false;
+
+  bool excuses(const FoldedPath& path) const;
+  bool goes_by_name() const { return trait == Trait::any && adds.empty() && removes.empty() && keys.empty(); }
+};
+
+struct Rules {
+  std::vector<Rule> rules;
+  // Folders that are generated, and folders whose children are packages.
+  PathSet folded;
+  Strings package_folders;
+  // Patterns, "key" or "key=value": the git settings that run nothing, and those that only may not be replaced.
+  Strings safe_settings;
+  Strings safe_new_settings;
+  // The real paths of the user's files.
+  Strings files;
+};
+
+// Reads $XDG_CONFIG_HOME/remand/review.json if it is there, and each file in $REMAND_REVIEW_RULES.
+Rules load_rules();
+void add_rules(std::string_view text, std::string_view name, Rules& rules);
+
+}  // namespace remand

@@ -1,0 +1,43 @@
+#include "cli/helper.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "base/fd.hpp"
+#include "base/path.hpp"
+#include "base/process.hpp"
+#include "cli/output.hpp"
+#include "sandbox/result.hpp"
+
+namespace remand {
+
+void hand_over_to_helper(const Strings& words) {
+  const std::string self = real_path("/proc/self/exe").value_or("");
+  std::string helper = join_path(parent_of(self), "remand-review");
+  std::vector<char*> argv{helper.data()};
+  for (const auto& word : words) argv.push_back(const_cast<char*>(word.c_str()));
+  argv.push_back(nullptr);
+  if (helper != self) ::execv(helper.c_str(), argv.data());
+  fail_errno("cannot run ", printable(helper), ", which belongs beside remand");
+}
+
+std::string ask_helper(const Strings& words) {
+  Pipe output = make_pipe();
+  const pid_t child = ::fork();
+  if (child < 0) fail_errno("cannot start the review helper");
+  if (child == 0) {
+    try {
+      if (::dup2(output.write_end.number(), standard_output.number()) >= 0) hand_over_to_helper(words);
+    } catch (const Error& error) {
+      say(error.what());
+    }
+    ::_exit(exit_failed);
+  }
+  output.write_end.close();
+  std::string text = read_all(output.read_end, "the review helper's answer");
+  TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
+  return text;
+}
+
+}  // namespace remand

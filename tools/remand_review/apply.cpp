@@ -1,0 +1,208 @@
+// `remand apply` and `remand undo`.
+#include "apply/apply.hpp"
+
+#include <algorithm>
+
+#include "base/process.hpp"
+#include "cli/output.hpp"
+#include "cli/selection.hpp"
+#include "remand_review/interview.hpp"
+#include "remand_review/subcommands.hpp"
+
+namespace remand {
+namespace {
+
+constexpr int exit_conflict = 1;
+constexpr int exit_held = 3;
+constexpr std::size_t most_listed = 20;
+
+// The workspace's newest sandbox, unless another has changes waiting too.
+SandboxFolder choose_sandbox(const Store& store, const Arguments& arguments) {
+  const SandboxSelector selector = selector_from(arguments);
+  SandboxFolder newest = store.find(selector);
+  if (selector.id) return newest;
+  Strings waiting;
+  for (const auto& id : store.ids_near(selector)) {
+    auto folder = store.open(id);
+    const Json ending = folder ? folder->read(ending_file_name) : Json();
+    const std::string_view status = folder ? status_of(*folder, ending) : "";
+    if (status != "pending" && status != "accepted" && (status != "partly-applied" || id != newest.id)) continue;
+    if (arguments.has("--expect") && is_expected(arguments, ending["digest"].text())) return std::move(*folder);
+    waiting.push_back(id);
+  }
+  if (waiting.size() > 1)
+    fail(code::ambiguous, waiting.size(),
+         " sandboxes of this workspace have changes waiting; name one: ", join(waiting, ", "));
+  if (!waiting.empty() && waiting[0] != newest.id)
+    say(cat("an older sandbox has changes waiting: remand diff ", waiting[0]));
+  return newest;
+}
+
+Json to_json(const std::vector<Conflict>& conflicts) {
+  Json list = Json::array();
+  for (const auto& [path, reason] : conflicts) list.push(Json::object().set_bytes("path", path).set("reason", reason));
+  return list;
+}
+
+void list_some(const Strings& lines) {
+  for (const auto& line : std::span(lines).first(std::min(lines.size(), most_listed))) say(line);
+  if (lines.size() > most_listed) say(cat("and ", lines.size() - most_listed, " more; --json lists them all"));
+}
+
+void say_conflicts(const std::vector<Conflict>& conflicts) {
+  Strings lines;
+  for (const auto& [path, reason] : conflicts)
+    lines.push_back(path.empty() ? reason : cat("conflict: ", printable(path), ": ", reason));
+  list_some(lines);
+}
+
+std::vector<Flag> reasons_for(const LeftOut& left) {
+  if (!left.reason.empty()) return {{"blocked", left.reason, true}};
+  std::vector<Flag> holds = left.change->flags;
+  std::erase_if(holds, [](const Flag& flag) { return !flag.holds; });
+  return holds;
+}
+
+int status_of(const ApplyReport& report) {
+  return !report.conflicts.empty() ? exit_conflict : report.left_out.empty() ? 0 : exit_held;
+}
+
+Json describe(const std::string& id, const ChangeSet& set, const ApplyReport& report) {
+  Json held = Json::array();
+  for (const LeftOut& left : report.left_out) {
+    Json flags = Json::array();
+    for (const Flag& flag : reasons_for(left)) flags.push(to_json(flag));
+    held.push(Json::object().set_bytes("path", set.name_of(*left.change->entry)).set("flags", std::move(flags)));
+  }
+  Strings applied;
+  for (const Change* change : report.applied) applied.push_back(set.name_of(*change->entry));
+  Json json = Json::object({{"version", 1},
+                            {"id", id},
+                            {"digest", set.digest},
+                            {"outcome", !report.conflicts.empty() ? "conflict"
+                                        : report.left_out.empty() ? "applied"
+                                                                  : "held"},
+                            {"exit_code", status_of(report)},
+                            {"held", held},
+                            {"conflicts", to_json(report.conflicts)},
+                            {"remaining", report.conflicts.empty() ? Json(report.remaining) : Json()},
+                            {"notes", report.notes}});
+  json.set_byte_list("applied", applied).set_byte_list("merged", report.merged);
+  return json;
+}
+
+void tell(const std::string& id, const ChangeSet& set, const ApplyReport& report, bool is_quiet) {
+  say_conflicts(report.conflicts);
+  if (!report.conflicts.empty())
+    return say(report.conflicts[0].path.empty()
+                   ? "nothing was changed"
+                   : "nothing was changed; --only or --interactive can take the other paths");
+  for (const auto& path : report.merged) say(cat("merged ", printable(path), " with the host's newer edit"));
+  for (const auto& note : report.notes) say(note);
+  if (!is_quiet) {
+    say(report.changed_host
+            ? cat("applied: ", report.applied.empty() ? "some of git's settings" : tally(report.applied),
+                  "  |  remand undo ", id)
+        : report.applied.empty() ? "nothing to apply"
+                                 : "the host has these changes already");
+  }
+  Strings lines;
+  Strings rules;
+  for (const LeftOut& left : report.left_out) {
+    for (const Flag& flag : reasons_for(left)) {
+      lines.push_back(cat("held: ", title_of(set, *left.change), " [", printable(flag.rule), "] ", flag.reason));
+      if (left.reason.empty() && is_allowed(set, *left.change, {"/"}) && !contains(rules, flag.rule))
+        rules.push_back(flag.rule);
+    }
+  }
+  list_some(lines);
+  if (!rules.empty())
+    say(cat("after reading them: remand apply ", id, " --allow-held PATH, or a rule: ", printable(join(rules, ", "))));
+  if (report.left_out.empty() && report.remaining != 0 && !is_quiet)
+    say(cat(counted(report.remaining, "change"), " not applied yet"));
+}
+
+int run_apply(const Arguments& arguments) {
+  raise_descriptor_limit();
+  const Store store = open_store();
+  const SandboxFolder folder = choose_sandbox(store, arguments);
+  const bool is_interactive = arguments.has("--interactive");
+  const SealedChanges sealed = load_changes(folder, is_interactive ? Scrutiny::full : Scrutiny::holds_only);
+  Wishes wishes{arguments.values("--only"), arguments.values("--allow-held")};
+  ApplyReport report;
+  if (is_expected(arguments, sealed.set.digest)) {
+    check_wishes(sealed, wishes);
+    const DiffStyle style{wants_colour(arguments, standard_error)};
+    const bool goes_on = !is_interactive || interview(sealed, fates_so_far(folder, sealed.set), style, wishes);
+    if (goes_on) report = apply_changes(store, folder, sealed, wishes, say);
+  } else {
+    report.conflicts.push_back({"", cat("the change set is ", sealed.set.digest, ", not the one that --expect names")});
+  }
+  if (arguments.has("--json")) print_json(describe(folder.id, sealed.set, report));
+  tell(folder.id, sealed.set, report, arguments.has("--quiet"));
+  return status_of(report);
+}
+
+SandboxFolder last_applied(const Store& store, const SandboxSelector& selector) {
+  SandboxFolder latest = store.find(selector);
+  std::int64_t latest_ns = 0;
+  for (const auto& id : selector.id ? Strings{} : store.ids_near(selector)) {
+    auto folder = store.open(id);
+    const Json ledger = folder ? folder->read(ledger_file_name) : Json();
+    const auto& applies = ledger["applies"].items();
+    if (applies.empty() || applies.back()["time_ns"].integer() <= latest_ns) continue;
+    latest_ns = applies.back()["time_ns"].integer();
+    latest = std::move(*folder);
+  }
+  return latest;
+}
+
+int run_undo(const Arguments& arguments) {
+  raise_descriptor_limit();
+  const Store store = open_store();
+  const SandboxFolder folder = last_applied(store, selector_from(arguments));
+  const UndoReport report = undo_last_apply(store, folder, say);
+  if (arguments.has("--json")) {
+    print_json(Json::object({{"version", 1},
+                             {"id", folder.id},
+                             {"outcome", report.conflicts.empty() ? "undone" : "conflict"},
+                             {"restored", report.restored},
+                             {"conflicts", to_json(report.conflicts)},
+                             {"notes", report.notes}}));
+  }
+  say_conflicts(report.conflicts);
+  if (!report.conflicts.empty())
+    return say("nothing was changed, because undoing would destroy these later edits"), exit_conflict;
+  for (const auto& note : report.notes) say(note);
+  say(cat("undid the last apply of ", folder.id, ": ", counted(report.restored, "path"), " restored"));
+  if (report.applies_left != 0) say(cat("an earlier apply of it still stands: remand undo ", folder.id));
+  return 0;
+}
+
+}  // namespace
+
+CommandLine apply_line() {
+  return {.operands = "[ID]",
+          .most_operands = 1,
+          .options = with_selection({{"--only", "PATH", "Apply only this path, folder or glob", true},
+                                     {"-i,--interactive", "", "Ask about each file, or each hunk"},
+                                     {"--allow-held", "PATH|RULE", "Apply these held changes too", true},
+                                     expect_option,
+                                     {"-q,--quiet", "", "Say only what was not applied as it stands"},
+                                     json_option,
+                                     colour_option}),
+          .unsupported = {"--key"},
+          .example = "remand apply --only src --only '*.md'",
+          .run = run_apply};
+}
+
+CommandLine undo_line() {
+  return {.operands = "[ID]",
+          .most_operands = 1,
+          .options = with_selection({json_option}),
+          .unsupported = {"--key"},
+          .example = "remand undo",
+          .run = run_undo};
+}
+
+}  // namespace remand

@@ -1,0 +1,16 @@
+// The options that the review commands share.
+#pragma once
+
+#include "base/fd.hpp"
+#include "cli/arguments.hpp"
+
+namespace remand {
+
+inline constexpr Option colour_option{"--color", "WHEN", "auto, always or never"};
+inline constexpr Option expect_option{"--expect", "DIGEST", "Go on only if this is the change set's digest"};
+
+bool wants_colour(const Arguments& arguments, FdView stream);
+// True also when nothing is expected.
+bool is_expected(const Arguments& arguments, std::string_view digest);
+
+}  // namespace remand
