@@ -108,7 +108,8 @@ std::optional<Status> Dir::status_of(const std::string& name) const {
   if (!*this) return std::nullopt;
   Status status{};
   if (::fstatat(number(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0) return status;
-  if (errno != ENOENT) fail_errno("cannot examine ", printable(name));
+  // /proc answers ESRCH for a process that ends during the look-up.
+  if (errno != ENOENT && errno != ESRCH) fail_errno("cannot examine ", printable(name));
   return std::nullopt;
 }
 
