@@ -7,6 +7,17 @@ find_library(STATIC_ZLIB libz.a REQUIRED)
 target_link_libraries(remand_git PUBLIC ${STATIC_ZLIB})
 remand_library(runtime/review remand_changes PkgConfig::libgit2)
 remand_library(runtime/report remand_review remand_audit)
+# The page's style and script, as string constants.
+set(page_assets runtime/report/page.css runtime/report/page.js)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_assets})
+file(READ ${PROJECT_SOURCE_DIR}/runtime/report/page.css page_style)
+file(READ ${PROJECT_SOURCE_DIR}/runtime/report/page.js page_script)
+file(CONFIGURE OUTPUT generated/report/page_assets.hpp @ONLY CONTENT [[
+#pragma once
+inline constexpr const char* page_style = R"asset(@page_style@)asset";
+inline constexpr const char* page_script = R"asset(@page_script@)asset";
+]])
+target_include_directories(remand_report PRIVATE ${PROJECT_BINARY_DIR}/generated/report)
 remand_library(runtime/apply remand_sandbox)
 remand_library(runtime/bundle remand_apply PkgConfig::libarchive)
 # Every command settles an interrupted apply first.

@@ -50,7 +50,7 @@ void DiffPrinter::print_change(const Change& change) {
                paint(flag.holds ? red : yellow, cat(flag.holds ? "held" : "flag", " [", printable(flag.rule), ']')),
                ' ', printable_line(flag.reason), '\n');
   }
-  if (hunks && !style_.stat_only) {
+  if (hunks && !style_.stat_only && !change.has_flag(secret_rule)) {
     for (const auto& hunk : *hunks) print_hunk(hunk, change);
   }
   out_.write(gap());

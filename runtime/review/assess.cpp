@@ -39,7 +39,8 @@ class Assessor {
   // Holds come before renames, so that neither half of a rename can carry the other past its hold.
   Assessment assess(Scrutiny scrutiny) {
     for (auto& repository : list_repositories(view_, git_paths_)) {
-      const History& history = result_.histories.emplace_back(read_history(view_, std::move(repository), rules_));
+      History& history = result_.histories.emplace_back(read_history(view_, std::move(repository), rules_));
+      withhold_messages(history);
       for (const auto& [entry, flag] : history.flags) given_[entry].push_back(flag);
     }
     list_changes();
@@ -50,6 +51,16 @@ class Assessor {
   }
 
  private:
+  void withhold_messages(History& history) const {
+    const auto is_secret = [](const Flag& flag) { return flag.rule == secret_rule; };
+    for (NewCommit& made : history.commits) {
+      const auto given = given_.find(made.entry);
+      if (given == given_.end() || std::none_of(given->second.begin(), given->second.end(), is_secret)) continue;
+      made.commit.message = "(not shown, because it may hold a secret's value)";
+      made.commit.author = "?";
+    }
+  }
+
   void list_changes() {
     result_.changes.reserve(set_.entries.size());
     for (const Entry& entry : set_.entries) {

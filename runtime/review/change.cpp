@@ -55,7 +55,7 @@ bool is_allowed(const ChangeSet& set, const Change& change, const Strings& allow
 
 Json to_json(const Flag& flag) {
   Json json = Json::object({{"rule", flag.rule}, {"reason", flag.reason}, {"holds", flag.holds}});
-  if (flag.line != 0) json.set("line", flag.line);
+  if (flag.line != 0) json.set(flag.is_old_line ? "old_line" : "line", flag.line);
   return json;
 }
 

@@ -16,10 +16,15 @@ struct Flag {
   bool holds = false;
   // Zero when it is about no line.
   std::size_t line = 0;
+  // The line was removed, so its number is that in the old file.
+  bool is_old_line = false;
 };
 
 // Like a special file, a change with this hold cannot be allowed.
 inline constexpr std::string_view no_destination_rule = "no-destination";
+
+// The rule of a finding of a secret's value. No report shows the content of such a change.
+inline constexpr std::string_view secret_rule = "secret";
 
 // A reason to hold an entry that only the supervisor could see, such as a secret's value in it.
 struct Finding {

@@ -34,11 +34,12 @@ std::vector<MatchedLine> lines_with_invisibles(std::string_view text) {
   return found;
 }
 
-bool note_lines(const std::vector<MatchedLine>& lines, std::string_view which, Flag& flag) {
+bool note_lines(const std::vector<MatchedLine>& lines, Side side, Flag& flag) {
   if (lines.empty()) return false;
   flag.line = lines[0].number;
-  append(flag.reason, " (", which, ' ', flag.line, lines.size() > 1 ? cat(" and ", lines.size() - 1, " more") : "",
-         ')');
+  flag.is_old_line = side == Side::before;
+  append(flag.reason, flag.is_old_line ? " (old line " : " (line ", flag.line,
+         lines.size() > 1 ? cat(" and ", lines.size() - 1, " more") : "", ')');
   return true;
 }
 
@@ -122,7 +123,7 @@ bool Subject::adds_invisible(Flag& flag) {
   const auto lines = lines_with_invisibles(*after);
   if (lines.empty()) return false;
   const std::string* before = bytes_on(Side::before);
-  return note_lines(before != nullptr ? lines_missing_from(lines, lines_with_invisibles(*before)) : lines, "line",
+  return note_lines(before != nullptr ? lines_missing_from(lines, lines_with_invisibles(*before)) : lines, Side::after,
                     flag);
 }
 
@@ -159,8 +160,8 @@ bool Subject::changes_lines(const Rule& rule, Flag& flag) {
   };
   // Padding must not get a file past a hold.
   if (rule.holds && bytes_on(Side::after) == nullptr) return append(flag.reason, " (too large to check)"), true;
-  return note_lines(only_on(rule.adds, Side::after, Side::before), "line", flag) ||
-         note_lines(only_on(rule.removes, Side::before, Side::after), "old line", flag);
+  return note_lines(only_on(rule.adds, Side::after, Side::before), Side::after, flag) ||
+         note_lines(only_on(rule.removes, Side::before, Side::after), Side::before, flag);
 }
 
 bool Subject::changes_keys(const Rule& rule, Flag& flag) {

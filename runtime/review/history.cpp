@@ -83,7 +83,7 @@ class HistoryReader {
       if (waiting.size() > depth) continue;
       waiting.pop_back();
       if (commit == commits_.end()) continue;
-      history_.commits.push_back({commit->first, std::move(commit->second)});
+      history_.commits.push_back({commit->first, std::move(commit->second), objects_.files[commit->first]});
       commits_.erase(commit);
     }
   }
@@ -194,7 +194,7 @@ Json to_json(const ChangeSet& set, const std::vector<History>& histories) {
                     .set("after", value_of(ref.after)));
     }
     Json commits = Json::array();
-    for (const auto& [id, commit, files] : history.commits) {
+    for (const auto& [id, commit, entry, files] : history.commits) {
       Json paths = Json::array();
       for (const auto& file : files)
         paths.push(Json::object().set_bytes("path", file.path).set("in_working_tree", file.is_in_working_tree));

@@ -17,6 +17,8 @@ struct CommittedFile {
 struct NewCommit {
   std::string id;
   git::Commit commit;
+  // The loose object or the pack that it lies in.
+  const Entry* entry = nullptr;
   // Those with content that no earlier commit had.
   std::vector<CommittedFile> files;
 };

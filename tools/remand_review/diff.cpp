@@ -1,9 +1,15 @@
 // `remand diff`.
 #include <unistd.h>
 
+#include <algorithm>
+
+#include "apply/ledger.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
+#include "remand_review/output_file.hpp"
 #include "remand_review/subcommands.hpp"
+#include "report/html_page.hpp"
+#include "report/sarif.hpp"
 #include "report/terminal_diff.hpp"
 #include "review/patch.hpp"
 #include "sandbox/ending.hpp"
@@ -25,28 +31,69 @@ void print_patch(const SealedChanges& sealed, const Arguments& arguments, Buffer
   for (const auto& note : notes) say(note);
 }
 
+void write_page(const SandboxFolder& folder, const SealedChanges& sealed, const Outline& outline,
+                const std::string& path) {
+  const Json record = folder.read(record_file_name);
+  const Json ending = folder.read(ending_file_name);
+  const PageFacts facts{.id = folder.id,
+                        .status = std::string(status_of(folder, ending)),
+                        .workspace = workspace_in(record),
+                        .record = record,
+                        .ending = ending,
+                        .ledger = folder.read(ledger_file_name),
+                        .folder = folder.dir,
+                        .log_fault = check_log(folder).fault};
+  write_output(path, [&](FdView file) {
+    BufferedWriter out(file, printable(path));
+    write_html_page(sealed.set, sealed.changes, outline, facts, out);
+    out.flush();
+  });
+  if (path != "-") say(cat("wrote ", printable(path), " for change set ", sealed.set.digest));
+}
+
+// A hold is the graver finding, so it fails `--fail-on flagged` too.
+int check_findings(const SealedChanges& sealed, const std::string& level, const Strings& allowances) {
+  const auto fails = [&](const Change& change) {
+    if (change.is_held() && !is_allowed(sealed.set, change, allowances)) return true;
+    return level == "flagged" &&
+           std::any_of(change.flags.begin(), change.flags.end(), [](const Flag& flag) { return !flag.holds; });
+  };
+  const std::size_t count = std::count_if(sealed.changes.begin(), sealed.changes.end(), fails);
+  if (count != 0) say(cat("--fail-on: ", counted(count, "change"), level == "held" ? " held" : " held or flagged"));
+  return count != 0 ? 1 : 0;
+}
+
 int run_diff(const Arguments& arguments) {
-  arguments.allow_one_of({"--stat", "--patch", "--json"});
+  arguments.allow_one_of({"--stat", "--patch", "--json", "--sarif", "--html"});
+  const auto fail_on = arguments.value("--fail-on");
+  if (fail_on && fail_on != "held" && fail_on != "flagged") fail(code::usage, "--fail-on takes held or flagged");
   const DiffStyle style{wants_colour(arguments, standard_output), arguments.has("--stat")};
   const SandboxFolder folder = open_store().find(selector_from(arguments));
   const SealedChanges sealed = load_changes(folder);
   if (folder.read(ending_file_name)["outcome"].text() == "interrupted")
     say(cat("sandbox ", folder.id, " was interrupted; this is what it had written"));
+
   BufferedWriter out(standard_output, "to standard output");
-  const Outline outline = make_outline(sealed.set, sealed.changes, sealed.histories, load_rules(),
-                                       arguments.has("--all") ? Folding::off : Folding::on);
+  const auto outline = [&] {
+    return make_outline(sealed.set, sealed.changes, sealed.histories, load_rules(),
+                        arguments.has("--all") ? Folding::off : Folding::on);
+  };
   if (arguments.has("--json")) {
     print_json(Json::object({{"version", 1}, {"id", folder.id}, {"digest", sealed.set.digest}})
                    .set("changes", to_json(sealed.set, sealed.changes))
                    .set("repositories", to_json(sealed.set, sealed.histories))
-                   .set("folds", to_json(outline.folds)));
+                   .set("folds", to_json(outline().folds)));
+  } else if (arguments.has("--sarif")) {
+    print_json(to_sarif(folder.id, sealed.set, sealed.changes));
+  } else if (const auto path = arguments.value("--html")) {
+    write_page(folder, sealed, outline(), *path);
   } else if (arguments.has("--patch")) {
     print_patch(sealed, arguments, out);
   } else {
-    DiffPrinter(sealed.set, style, out).print(outline, sealed.changes);
+    DiffPrinter(sealed.set, style, out).print(outline(), sealed.changes);
   }
   out.flush();
-  return 0;
+  return fail_on ? check_findings(sealed, *fail_on, arguments.values("--allow-held")) : 0;
 }
 
 }  // namespace
@@ -57,10 +104,14 @@ CommandLine diff_line() {
           .options = with_selection({{"--stat", "", "One line for each change"},
                                      {"--patch", "", "A patch for `git apply`"},
                                      json_option,
-                                     {"--allow-held", "PATH|RULE", "Put these held changes in the patch", true},
+                                     {"--sarif", "", "The holds and flags, as SARIF"},
+                                     {"--html", "FILE", "Write one page with all that a reviewer needs"},
+                                     {"--fail-on", "held|flagged", "Exit with 1 if there is such a change"},
+                                     {"--allow-held", "PATH|RULE",
+                                      "Put these held changes in the patch, and do not fail on their holds", true},
                                      {"--all", "", "Fold nothing: show generated trees and git's data file by file"},
                                      colour_option}),
-          .unsupported = {"--key", "--sarif", "--html", "--fail-on"},
+          .unsupported = {"--key"},
           .example = "remand diff --patch | git apply",
           .run = run_diff};
 }
