@@ -73,7 +73,7 @@ add_custom_command(OUTPUT ${profiles_source} COMMAND compile_profiles ${profiles
 target_sources(remand_sandbox PRIVATE ${profiles_source})
 
 remand_program(remand tools/remand remand_cli -static-libstdc++ -static-libgcc)
-include(cmake/gateway.cmake OPTIONAL)
+include(cmake/gateway.cmake)
 
 if(REMAND_TESTS)
   enable_testing()

@@ -17,7 +17,10 @@ Limits limits_for(const Budgets& budgets, std::uint64_t host_memory_bytes) {
           .memory_bytes = budgets.memory_bytes.value_or(host_memory_bytes / mebibyte * 3 / 4 * mebibyte),
           .processes = budgets.processes.value_or(default_processes),
           .disk_bytes = budgets.disk_bytes,
-          .output_bytes = budgets.output_bytes};
+          .output_bytes = budgets.output_bytes,
+          .upload_bytes = budgets.upload_bytes,
+          .download_bytes = budgets.download_bytes,
+          .connections = budgets.connections.value_or(default_connections)};
 }
 
 Json to_json(const Limits& limits) {
@@ -27,6 +30,9 @@ Json to_json(const Limits& limits) {
   if (limits.millicpus) json.set("cpus", static_cast<double>(*limits.millicpus) / 1000);
   if (limits.disk_bytes) json.set("disk_bytes", limits.disk_bytes);
   if (limits.output_bytes) json.set("output_bytes", limits.output_bytes);
+  if (limits.upload_bytes) json.set("upload_bytes", limits.upload_bytes);
+  if (limits.download_bytes) json.set("download_bytes", limits.download_bytes);
+  if (limits.connections != default_connections) json.set("connections", limits.connections);
   return json;
 }
 

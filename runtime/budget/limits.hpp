@@ -7,6 +7,7 @@
 namespace remand {
 
 inline constexpr std::uint64_t default_processes = 4096;
+inline constexpr std::uint64_t default_connections = 4096;
 
 // Absent means no limit. Without `disk_bytes`, the free-space floor still holds.
 struct Limits {
@@ -17,6 +18,9 @@ struct Limits {
   std::uint64_t processes = 0;
   std::optional<std::uint64_t> disk_bytes;
   std::optional<std::uint64_t> output_bytes;
+  std::optional<std::uint64_t> upload_bytes;
+  std::optional<std::uint64_t> download_bytes;
+  std::uint64_t connections = 0;
 };
 
 Limits limits_for(const Budgets& budgets, std::uint64_t host_memory_bytes);

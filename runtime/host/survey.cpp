@@ -12,6 +12,7 @@
 #include "host/git_settings.hpp"
 #include "host/knowledge.hpp"
 #include "host/locate.hpp"
+#include "host/network_settings.hpp"
 #include "host/repository.hpp"
 #include "host/toolchains.hpp"
 
@@ -186,6 +187,7 @@ HostFacts survey_host(const Manifest& manifest, const Caller& caller, const std:
   survey_environment(manifest, facts);
   if (manifest.host_toolchains) survey_toolchains(environment_value("PATH").value_or(""), facts);
   if (manifest.host_caches) survey_caches(facts);
+  survey_network(manifest.network, facts);
   std::sort(facts.hidden.begin(), facts.hidden.end(), in_tree_order);
   return facts;
 }

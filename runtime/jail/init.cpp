@@ -1,13 +1,9 @@
 #include "jail/init.hpp"
 
 #include <fcntl.h>
-#include <net/if.h>
-#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/capability.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,6 +13,7 @@
 #include <cstring>
 
 #include "jail/landlock.hpp"
+#include "jail/network.hpp"
 #include "jail/root.hpp"
 
 namespace remand {
@@ -43,15 +40,6 @@ bool shut_out_callers_descriptors(const InitBrief& brief) {
   return null && ::dup2(null.number(), 0) == 0 && ::dup2(null.number(), 1) == 1 && ::dup2(null.number(), 2) == 2;
 }
 
-bool make_network() {
-  if (::unshare(CLONE_NEWNET) != 0) return false;
-  const Fd probe(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifreq loopback{};
-  std::memcpy(loopback.ifr_name, "lo", 2);
-  loopback.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
-  return probe && ::ioctl(probe.number(), SIOCSIFFLAGS, &loopback) == 0;
-}
-
 bool take_identity(const Plan& plan) {
   const auto [user, group] = plan.ids;
   // Not through the C library, which would signal threads that were the supervisor's.
@@ -71,7 +59,7 @@ void become_init(const InitBrief& brief) noexcept {
   forget_caller();
   reporter.require(shut_out_callers_descriptors(brief), Stage::descriptors);
   // The slowest namespace is made here and not by the clone, while the supervisor does its own part.
-  reporter.require(make_network(), Stage::network);
+  reporter.require(make_network(brief.plan.network, brief.network_channel), Stage::network);
 
   // If the supervisor dies before the death signal is set, the socket's end of file stands in for it.
   Message build;
@@ -87,7 +75,7 @@ void become_init(const InitBrief& brief) noexcept {
   // no_new_privs, which Landlock and seccomp both ask for.
   reporter.require(cap_set_mode(CAP_MODE_NOPRIV) == 0 && ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0,
                    Stage::privileges);
-  restrict_with_landlock(brief.plan, reporter);
+  reporter.require(restrict_with_landlock(brief.plan.access_rules, brief.plan.landlock_abi), Stage::landlock);
 
   Fd root(::open("/", O_PATH | O_CLOEXEC));
   // It lists the IPC namespace of whoever opens it, so the supervisor cannot.

@@ -19,6 +19,8 @@ struct InitBrief {
   // The descriptors that init may keep.
   std::span<int> kept;
   FdView control;
+  // Over this, init hands out sockets of the sandbox's network.
+  FdView network_channel;
   // The size of the one tmpfs, as its mount option.
   const char* tmpfs_size;
   std::uint64_t process_limit;

@@ -36,6 +36,15 @@ Fd file_of_words(const Strings& words) {
   fail(code::setup_failed, "cannot ", action, ": ", std::strerror(error));
 }
 
+// Returns init's end.
+Fd make_channel(Fd& own_end) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    fail_errno("cannot make a control socket");
+  own_end = Fd(ends[0]);
+  return Fd(ends[1]);
+}
+
 std::string describe(const Step& step) {
   const auto* mounted = std::get_if<step::MountFilesystem>(&step);
   if (mounted != nullptr && !mounted->lower.empty()) return cat("mount an overlay of ", printable(mounted->lower));
@@ -48,15 +57,12 @@ std::string describe(const Step& step) {
 }  // namespace
 
 Jail::Jail(const Plan& plan, const SyscallProfile& profile, const JailBounds& bounds) : plan_(plan) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    fail_errno("cannot make a control socket");
-  control_ = Fd(ends[0]);
-  const Fd inits_end(ends[1]);
+  const Fd inits_end = make_channel(control_);
+  const Fd inits_network_end = make_channel(network_channel_);
 
   // Only root in the host's namespace may idmap a mount, so these cannot wait for init.
   std::vector<Fd> sources(plan.sources.size());
-  std::vector<int> kept{inits_end.number()};
+  std::vector<int> kept{inits_end.number(), inits_network_end.number()};
   for (std::size_t at = 0; at < sources.size(); ++at) {
     if (!plan.sources[at].idmapped) continue;
     sources[at] = clone_tree(FdView(AT_FDCWD), plan.sources[at].path.c_str());
@@ -64,7 +70,8 @@ Jail::Jail(const Plan& plan, const SyscallProfile& profile, const JailBounds& bo
   }
   const BpfProgram filter = command_filter(plan, profile);
   const std::string tmpfs_size = cat(bounds.tmpfs_bytes);
-  const InitBrief brief{plan, profile.program, filter, sources, kept, inits_end, tmpfs_size.c_str(), bounds.processes};
+  const InitBrief brief{
+      plan, profile.program, filter, sources, kept, inits_end, inits_network_end, tmpfs_size.c_str(), bounds.processes};
 
   init_ = clone_init(bounds);
   if (init_ < 0) fail_to("create the sandbox's namespaces", errno);

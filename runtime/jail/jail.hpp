@@ -50,6 +50,8 @@ class Jail {
 
   // Readable when init has something to say, or has died.
   FdView control() const { return control_; }
+  // For the functions of jail/network.hpp.
+  Fd take_network_channel() { return std::move(network_channel_); }
   FdView root() const { return root_; }
   FdView system_v_table() const { return system_v_table_; }
   pid_t init() const { return init_; }
@@ -63,6 +65,7 @@ class Jail {
   const Plan& plan_;
   pid_t init_ = -1;
   Fd control_;
+  Fd network_channel_;
   Fd root_;
   Fd system_v_table_;
   FdView cgroup_;

@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/dir.hpp"
 #include "plan/grants.hpp"
 
@@ -31,8 +33,8 @@ constexpr std::uint64_t rights_of_a_file = LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK
                                            reach_host_socket;
 
 std::uint64_t rights_known_to(int abi) {
-  return first_version_rights | refer | (abi >= 3 ? truncate_file : 0) | (abi >= 5 ? device_ioctl : 0) |
-         (abi >= landlock_abi_with_sockets ? reach_host_socket : 0);
+  return first_version_rights | (abi >= 2 ? refer : 0) | (abi >= 3 ? truncate_file : 0) |
+         (abi >= 5 ? device_ioctl : 0) | (abi >= landlock_abi_with_sockets ? reach_host_socket : 0);
 }
 
 std::uint64_t rights_for(AccessRule::Access access) {
@@ -61,17 +63,14 @@ bool add_rule(FdView ruleset, const AccessRule& rule, std::uint64_t handled) {
 
 }  // namespace
 
-void restrict_with_landlock(const Plan& plan, const Reporter& reporter) noexcept {
+bool restrict_with_landlock(std::span<const AccessRule> rules, int abi) noexcept {
   // An older kernel accepts the longer structure as long as the fields that it lacks are zero.
-  const Ruleset handled{plan.access_rules.empty() ? 0 : rights_known_to(plan.landlock_abi), 0,
-                        plan.landlock_abi >= 6 ? abstract_sockets_and_signals : 0};
-  if (handled.files == 0 && handled.scopes == 0) return;
+  const Ruleset handled{rules.empty() ? 0 : rights_known_to(abi), 0, abi >= 6 ? abstract_sockets_and_signals : 0};
+  if (abi == 0 || (handled.files == 0 && handled.scopes == 0)) return true;
   const Fd ruleset(::syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0));
-  reporter.require(static_cast<bool>(ruleset), Stage::landlock);
-  for (std::size_t at = 0; at < plan.access_rules.size(); ++at) {
-    reporter.require(add_rule(ruleset, plan.access_rules[at], handled.files), Stage::landlock, at);
-  }
-  reporter.require(::syscall(SYS_landlock_restrict_self, ruleset.number(), 0) == 0, Stage::landlock);
+  const auto add = [&](const AccessRule& rule) { return add_rule(ruleset, rule, handled.files); };
+  return ruleset && std::all_of(rules.begin(), rules.end(), add) &&
+         ::syscall(SYS_landlock_restrict_self, ruleset.number(), 0) == 0;
 }
 
 }  // namespace remand

@@ -1,12 +1,13 @@
 // The second wall: it would still stand if a host path or descriptor got past the mounts.
 #pragma once
 
-#include "jail/protocol.hpp"
+#include <span>
+
 #include "plan/plan.hpp"
 
 namespace remand {
 
-// Uses as much as `plan.landlock_abi` offers. Does not allocate.
-void restrict_with_landlock(const Plan& plan, const Reporter& reporter) noexcept;
+// Uses as much as that version of Landlock offers. False, with errno set, on failure. Does not allocate.
+bool restrict_with_landlock(std::span<const AccessRule> rules, int abi) noexcept;
 
 }  // namespace remand

@@ -58,6 +58,9 @@ struct Message {
     stopped,
     ended,  // `value`: the wait status
     quiet,  // no process is left but init, which now exits
+    // On the network channel.
+    network,  // with the resolver and the refusal watchers. `value`: whether ports are redirected
+    socket,   // to init, `value` is a family. It answers with a socket, or with errno in `value`
   };
 
   Kind kind = Kind::fault;

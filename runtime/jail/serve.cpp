@@ -13,6 +13,7 @@
 #include "jail/command.hpp"
 #include "jail/filter.hpp"
 #include "jail/init.hpp"
+#include "jail/network.hpp"
 #include "jail/rename_repair.hpp"
 
 namespace remand {
@@ -38,9 +39,12 @@ class Init {
     ::sigprocmask(SIG_SETMASK, &children, nullptr);
     const Fd exits(::signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK));
     Reporter(brief_.control).require(static_cast<bool>(exits), Stage::fork);
+    std::array<pollfd, 3> watched{{{exits.number(), POLLIN, 0},
+                                   {brief_.control.number(), POLLIN, 0},
+                                   {brief_.network_channel.number(), POLLIN, 0}}};
     for (;;) {
-      std::array<pollfd, 2> watched{{{exits.number(), POLLIN, 0}, {brief_.control.number(), POLLIN, 0}}};
-      ::poll(watched.data(), watched.size(), -1);
+      if (::poll(watched.data(), watched.size(), -1) <= 0) continue;
+      if (watched[2].revents != 0 && !serve_socket_request(brief_.network_channel)) watched[2].fd = -1;
       signalfd_siginfo notice{};
       if (watched[0].revents != 0 && ::read(exits.number(), &notice, sizeof notice) > 0) reap();
       if (watched[1].revents != 0 && !obey()) return end_everything();

@@ -4,18 +4,10 @@
 
 #include "base/error.hpp"
 #include "base/units.hpp"
+#include "manifest/values.hpp"
 
 namespace remand {
 namespace {
-
-std::uint64_t read_duration(const Field& field) {
-  const auto milliseconds = field.is_text() ? parse_duration(field.text()) : std::nullopt;
-  if (!milliseconds || *milliseconds == 0) {
-    field.refuse(cat(field.json().dump().substr(0, 80),
-                     " is not a duration above zero, such as \"500ms\", \"30s\" or \"1h30m\""));
-  }
-  return *milliseconds;
-}
 
 std::uint64_t read_size(const Field& field) {
   const auto bytes = parse_size(field.is_text() ? field.text() : field.json().dump());
@@ -36,6 +28,8 @@ std::uint64_t read_cpus(const Field& field) {
 
 // Up to the most that the kernel's pids controller takes.
 std::uint64_t read_processes(const Field& field) { return field.integer(1, 4'194'304); }
+
+std::uint64_t read_connections(const Field& field) { return field.integer(1, 1'000'000); }
 
 Json write_cpus(std::uint64_t millicpus) {
   return millicpus % 1000 == 0 ? Json(millicpus / 1000) : Json(static_cast<double>(millicpus) / 1000);
@@ -59,6 +53,9 @@ constexpr std::array keys{
     BudgetKey{"processes", &Budgets::processes, read_processes, write_count},
     BudgetKey{"disk", &Budgets::disk_bytes, read_size, write_size},
     BudgetKey{"output", &Budgets::output_bytes, read_size, write_size},
+    BudgetKey{"upload", &Budgets::upload_bytes, read_size, write_size},
+    BudgetKey{"download", &Budgets::download_bytes, read_size, write_size},
+    BudgetKey{"connections", &Budgets::connections, read_connections, write_count},
 };
 
 Strings key_names() {
@@ -70,7 +67,7 @@ Strings key_names() {
 }  // namespace
 
 void read_budgets(const Field& object, Budgets& budgets) {
-  const Strings unbuilt{"upload", "download", "idle", "lifetime"};
+  const Strings unbuilt{"idle", "lifetime"};
   Strings known = key_names();
   known.insert(known.end(), unbuilt.begin(), unbuilt.end());
   known.emplace_back("require_cgroup");

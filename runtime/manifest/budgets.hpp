@@ -15,6 +15,10 @@ struct Budgets {
   std::optional<std::uint64_t> processes;
   std::optional<std::uint64_t> disk_bytes;
   std::optional<std::uint64_t> output_bytes;
+  std::optional<std::uint64_t> upload_bytes;
+  std::optional<std::uint64_t> download_bytes;
+  // Through the gateway, at one time.
+  std::optional<std::uint64_t> connections;
   bool require_cgroup = false;
 };
 

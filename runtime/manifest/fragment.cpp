@@ -6,20 +6,11 @@
 #include "base/embedded.hpp"
 #include "base/path.hpp"
 #include "manifest/budget_keys.hpp"
+#include "manifest/network_keys.hpp"
+#include "manifest/values.hpp"
 
 namespace remand {
 namespace {
-
-std::vector<Field> entries(const Field& object, std::string_view key) {
-  const auto list = object.find(key);
-  if (list && list->json().items().size() > max_list_entries)
-    list->refuse(cat("more than the limit of ", max_list_entries, " entries"));
-  return object.list(key);
-}
-
-void add_once(Strings& list, const std::string& item) {
-  if (!contains(list, item)) list.push_back(item);
-}
 
 bool same_path(std::string_view first, std::string_view second) {
   return normalise_path(first) == normalise_path(second);
@@ -78,11 +69,6 @@ void read_environment(const Field& env, Manifest& manifest) {
   for (const auto& [name, value] : set->members()) manifest.env_set[check_variable_name(name, value)] = value.text();
 }
 
-// A removal that matches nothing is a mistake that would leave a grant in place.
-void expect_removed(std::size_t count, const Field& entry) {
-  if (count == 0) entry.refuse(cat(entry.json().dump().substr(0, 200), " is not inherited, so it cannot be removed"));
-}
-
 void remove_variables(const Field& env, Manifest& manifest) {
   if (env.json().is(Json::Kind::array)) {
     for (const auto& name : env.list())
@@ -95,7 +81,8 @@ void remove_variables(const Field& env, Manifest& manifest) {
 }
 
 void apply_removals(const Field& remove, const PathBase& base, Manifest& manifest) {
-  remove.allow_keys({"mounts", "devices", "hide", "protect", "env", "budgets"});
+  remove.allow_keys({"mounts", "devices", "hide", "protect", "env", "budgets", "egress", "ports", "secrets"});
+  remove_from_network(remove, manifest.network);
   for (const auto& entry : entries(remove, "mounts")) {
     const std::string path = read_mount(entry, base).path;
     expect_removed(std::erase_if(manifest.mounts, [&](const Mount& mount) { return same_path(mount.path, path); }),
@@ -115,13 +102,9 @@ void apply_removals(const Field& remove, const PathBase& base, Manifest& manifes
 }
 
 void refuse_unbuilt_keys(const Field& document) {
-  // These only grant, so an empty list is honoured in full.
-  for (const std::string_view key : {"egress", "secrets", "policies"}) {
-    if (!document.list(key).empty()) refuse_unbuilt(document.require(key));
-  }
-  for (const std::string_view key : {"tools", "ports"}) {
-    if (const auto field = document.find(key)) refuse_unbuilt(*field);
-  }
+  // Policies only narrow, so an empty list is honoured in full.
+  if (!document.list("policies").empty()) refuse_unbuilt(document.require("policies"));
+  if (const auto tools = document.find("tools")) refuse_unbuilt(*tools);
   const auto isolation = document.find("isolation");
   if (isolation && isolation->one_of({"namespaces", "gvisor"}) != 0) refuse_unbuilt(*isolation);
 }
@@ -175,6 +158,7 @@ void apply_fragment(const Field& document, const PathBase& base, Manifest& manif
     if (!is_file) syscalls->one_of(embedded_names("policies/syscalls"));
     manifest.syscalls = {.name = is_file ? base.resolve(*syscalls) : syscalls->text()};
   }
+  read_network(document, base, manifest.network);
   if (const auto budgets = document.find("budgets")) read_budgets(*budgets, manifest.budgets);
 }
 

@@ -6,8 +6,6 @@
 
 namespace remand {
 
-inline constexpr std::size_t max_list_entries = 1024;
-
 // What a fragment's paths are relative to.
 struct PathBase {
   std::string folder;

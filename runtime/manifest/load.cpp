@@ -2,12 +2,16 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/digest.hpp"
 #include "base/embedded.hpp"
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
 #include "manifest/fragment.hpp"
+#include "manifest/network_keys.hpp"
+#include "manifest/values.hpp"
 
 namespace remand {
 namespace {
@@ -65,6 +69,34 @@ class Loader {
   std::size_t loaded_ = 0;
 };
 
+void apply_override(const Override& given, const PathBase& base, Manifest& manifest) {
+  apply_fragment(Field(given.fragment, given.flag), base, manifest);
+  if (!given.implies_egress) return;
+  auto& egress = manifest.network.egress;
+  const auto grants_it = [&](const EgressRule& rule) { return host_matches(rule.host, egress.back().host); };
+  if (std::any_of(egress.begin(), egress.end() - 1, grants_it)) egress.pop_back();
+}
+
+// These files decide what the next run trusts and executes, so the workload's changes to them are held.
+void read_network_files(Manifest& manifest) {
+  const auto protect = [&](const std::string& path) {
+    const std::string real = real_path_so_far(path);
+    if (is_below(real, real_path_so_far(manifest.workspace.path))) add_once(manifest.protect, real);
+  };
+  for (auto& rule : manifest.network.egress) {
+    if (rule.ca.empty()) continue;
+    rule.ca_text = read_document(rule.ca);
+    if (!contains(rule.ca_text, "-----BEGIN CERTIFICATE-----"))
+      fail(code::invalid_manifest, printable(rule.ca), ", the \"ca\" of ", rule.host, ", holds no PEM certificate");
+    protect(rule.ca);
+  }
+  for (const auto& secret : manifest.network.secrets) {
+    for (const HostCommand* command : {&secret.mint, &secret.revoke}) {
+      if (!command->argv.empty() && command->argv[0].starts_with('/')) protect(command->argv[0]);
+    }
+  }
+}
+
 }  // namespace
 
 ManifestFile describe_manifest_file(const std::string& path, std::string_view content) {
@@ -79,7 +111,7 @@ Manifest load_manifest(const ManifestRequest& request) {
     const Json reference(*request.reference);
     Loader(manifest, request.home).load(Field(reference, "the manifest"), base.folder);
   }
-  for (const auto& [flag, fragment] : request.overrides) apply_fragment(Field(fragment, flag), base, manifest);
+  for (const auto& given : request.overrides) apply_override(given, base, manifest);
   if (request.workspace) {
     const Json folder(*request.workspace);
     manifest.workspace = {.path = base.resolve(Field(folder, "-C")), .mode = manifest.workspace.mode};
@@ -88,6 +120,8 @@ Manifest load_manifest(const ManifestRequest& request) {
     syscalls.text = read_document(syscalls.name);
     manifest.files.push_back(describe_manifest_file(syscalls.name, *syscalls.text));
   }
+  check_network(manifest);
+  read_network_files(manifest);
   return manifest;
 }
 

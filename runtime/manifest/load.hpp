@@ -15,6 +15,8 @@ inline constexpr std::size_t max_manifest_files = 64;
 struct Override {
   std::string flag;
   Json fragment;
+  // Its `egress` counts only for a host that nothing else grants, so that it cannot widen an entry.
+  bool implies_egress = false;
 };
 
 struct ManifestRequest {

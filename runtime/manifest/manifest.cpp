@@ -1,6 +1,7 @@
 #include "manifest/manifest.hpp"
 
 #include "manifest/budget_keys.hpp"
+#include "manifest/network_keys.hpp"
 
 namespace remand {
 
@@ -47,6 +48,7 @@ Json to_json(const Manifest& manifest) {
       .set("protect", manifest.protect)
       .set("env", Json::object({{"set", variables}, {"pass", manifest.env_pass}}))
       .set("syscalls", manifest.syscalls.name)
+      .merge(to_json(manifest.network))
       .set("budgets", to_json(manifest.budgets));
   return json;
 }

@@ -10,6 +10,7 @@
 
 #include "base/json.hpp"
 #include "manifest/budgets.hpp"
+#include "manifest/network.hpp"
 
 namespace remand {
 
@@ -72,6 +73,7 @@ struct Manifest {
   std::map<std::string, std::string> env_set;
   Strings env_pass;
   SyscallChoice syscalls;
+  NetworkGrants network;
   Budgets budgets;
   std::vector<ManifestFile> files;
 };

@@ -19,6 +19,12 @@ std::string record_name(const ManifestFile& file) { return sha256_hex(cat(file.r
 
 bool exists(const std::string& path) { return ::faccessat(AT_FDCWD, path.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0; }
 
+// A state directory that somebody else filled must not vouch for anything.
+bool is_own(const std::string& path) {
+  Status status{};
+  return ::lstat(path.c_str(), &status) == 0 && status.st_uid == ::geteuid();
+}
+
 Strings untrusted_trees(const Manifest& manifest, const std::string& current_directory) {
   Strings trees{real_path_so_far(manifest.workspace.path)};
   for (const auto& mount : manifest.mounts) {
@@ -75,7 +81,7 @@ void require_trust(const Manifest& manifest, const std::string& state_directory,
   if (manifest.files.empty()) return;
   const Strings trees = untrusted_trees(manifest, current_directory);
   for (const auto& file : manifest.files) {
-    if (contains(pins, file.sha256) || exists(join_path(records_folder(state_directory), record_name(file)))) continue;
+    if (contains(pins, file.sha256) || is_own(join_path(records_folder(state_directory), record_name(file)))) continue;
     for (const auto& tree : trees) {
       if (!is_reached_through(file, tree)) continue;
       fail(code::untrusted_manifest, printable(file.path), " lies inside ", printable(tree),

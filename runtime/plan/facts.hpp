@@ -12,6 +12,7 @@
 
 #include "base/process.hpp"
 #include "manifest/manifest.hpp"
+#include "plan/network_plan.hpp"
 
 namespace remand {
 
@@ -41,6 +42,21 @@ struct HostMount {
 struct FileContent {
   std::string path;
   std::string content;
+};
+
+// A file that is empty when the jail stands, and is filled from outside. So init never holds its content.
+struct LateFile {
+  std::string path;
+  mode_t mode = 0644;
+  // Host files in whose place it is shown too, where the sandbox sees them.
+  Strings covers;
+};
+
+// The host's trust roots.
+struct TrustRoots {
+  std::string file;
+  // The same roots, a file each, named by hash. Empty when there is no such folder.
+  std::string folder;
 };
 
 struct Caller {
@@ -81,6 +97,11 @@ struct HostFacts {
   std::vector<FileContent> replaced;
   // Relative to the private home.
   std::vector<FileContent> home_files;
+  // Made where no mount shows the host's.
+  std::vector<FileContent> private_files;
+  std::vector<LateFile> late_files;
+  TrustRoots trust_roots;
+  NetworkPlan network;
   std::map<std::string, std::string> environment;
   std::vector<Warning> warnings;
 

@@ -43,6 +43,10 @@ class StepWriter {
       const std::string path = join_path(facts_.caller.home, name);
       if (make_room_for(path)) add(step::MakeFile{in_root(path), content});
     }
+    for (const auto& [path, content] : facts_.private_files) {
+      if (make_room_for(path)) add(step::MakeFile{in_root(path), content});
+    }
+    for (const auto& file : facts_.late_files) write_late_file(file);
   }
 
  private:
@@ -151,6 +155,22 @@ class StepWriter {
       add(step::MakeFile{name, entry.content, permissions});
     }
     add(step::BindStaged{name, staged, read_only});
+  }
+
+  // On a writable mount, because the supervisor reaches it through the sandbox's root.
+  void write_late_file(const LateFile& file) {
+    if (!make_room_for(file.path))
+      fail(code::invalid_manifest, "remand needs ", printable(file.path), " inside, and a mount is in its way");
+    add(step::MakeFile{in_root(file.path), "", file.mode});
+    add(step::BindStaged{in_root(file.path), in_root(file.path), writable});
+    for (const auto& path : file.covers) {
+      const Grant* grant = plan_.grant_at(path);
+      const auto hides = [&](const std::string& hidden) { return is_within(path, hidden); };
+      if (grant != nullptr && grant->source.path == grant->path && grant->mode == MountMode::read_only &&
+          std::none_of(facts_.hidden.begin(), facts_.hidden.end(), hides)) {
+        add(step::BindStaged{in_root(file.path), in_root(path), read_only});
+      }
+    }
   }
 
   void write_grant(const Grant& grant) {
@@ -303,6 +323,7 @@ Plan make_plan(const HostFacts& facts, const PlanOptions& options) {
   Plan plan{.ids = facts.caller.ids,
             .host_ids = facts.caller.host_ids,
             .landlock_abi = facts.landlock_abi,
+            .network = facts.network,
             .workspace = facts.mounts.at(0).target,
             .warnings = facts.warnings};
   choose_grants(facts, options, plan);

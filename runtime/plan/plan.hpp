@@ -122,6 +122,7 @@ struct Plan {
   // Empty when Landlock's file rules are not used.
   std::vector<AccessRule> access_rules;
   int landlock_abi = 0;
+  NetworkPlan network;
   std::string workspace;
   Strings environment;
   std::vector<Warning> warnings;

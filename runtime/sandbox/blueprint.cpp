@@ -56,6 +56,7 @@ Strings describe_budgets(const Blueprint& blueprint) {
   const Json declared = to_json(budgets);
   budgets.memory_bytes = blueprint.limits.memory_bytes;
   budgets.processes = blueprint.limits.processes;
+  if (blueprint.manifest.network.opens_anything()) budgets.connections = blueprint.limits.connections;
   Json limits = to_json(budgets);
   if (!budgets.disk_bytes) limits.set("disk", "a floor of free space");
   const Json mechanisms = describe_enforcement(blueprint);
@@ -90,7 +91,10 @@ Json describe_enforcement(const Blueprint& blueprint) {
        // The kernel exempts the host's root from RLIMIT_NPROC.
        {"processes", blueprint.cgroup || caller.is_root_on_host() ? counter : "rlimit"},
        {"disk", "watchdog"},
-       {"output", "supervisor"}});
+       {"output", "supervisor"},
+       {"upload", "gateway"},
+       {"download", "gateway"},
+       {"connections", "gateway"}});
 }
 
 }  // namespace remand

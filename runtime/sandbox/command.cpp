@@ -52,7 +52,9 @@ Command::Command(Sandbox& sandbox, Strings argv, bool capture)
   sandbox.audit().record(
       "exec", Json::object().set_byte_list("argv", argv_).set_bytes("cwd", plan.workspace).set("by", "caller"));
   started_ms_ = elapsed_ms();
-  job_ = sandbox.jail().launch(plan.workspace, argv_, plan.environment, relay_.command_ends(), relay_.terminal_index());
+  Strings environment = plan.environment;
+  for (const auto& variable : sandbox.network().variables()) environment.push_back(variable);
+  job_ = sandbox.jail().launch(plan.workspace, argv_, environment, relay_.command_ends(), relay_.terminal_index());
   relay_.close_command_ends();
 }
 
@@ -70,13 +72,17 @@ void Command::await_end() {
                                 {sandbox_.jail().control().number(), POLLIN, 0},
                                 {watchdog_.wakeup().number(), POLLIN, 0}};
     for (const FdView source : relay_.idle_sources()) watched.push_back({source.number(), POLLIN, 0});
+    const auto pumps_end = static_cast<std::ptrdiff_t>(watched.size());
+    for (const FdView source : sandbox_.network().sources()) watched.push_back({source.number(), POLLIN, 0});
     if (::poll(watched.data(), watched.size(), timeout) < 0 && errno != EINTR)
       fail_errno("cannot wait for the command");
     if ((watched[0].revents & POLLIN) != 0) exceed(interceptor_->serve());
     // No process uses the filter any more.
     if ((watched[0].revents & POLLHUP) != 0) interceptor_.reset();
-    if (std::any_of(watched.begin() + 5, watched.end(), [](const pollfd& source) { return source.revents != 0; }))
-      relay_.start_ready_pumps();
+    const auto is_ready = [](const pollfd& source) { return source.revents != 0; };
+    if (std::any_of(watched.begin() + 5, watched.begin() + pumps_end, is_ready)) relay_.start_ready_pumps();
+    if (std::any_of(watched.begin() + pumps_end, watched.end(), is_ready)) sandbox_.network().serve();
+    exceed(sandbox_.network().overrun());
     if (watched[1].revents != 0) check_output();
     if (watched[2].revents != 0) hear_signal();
     if (watched[3].revents != 0 && !has_ended_) hear_init();
@@ -163,7 +169,10 @@ void Command::hear_signal() {
   const auto number = static_cast<int>(heard.ssi_signo);
   if (number == SIGTSTP) return suspend(::getpid());
   if (number != SIGWINCH && number != SIGCONT) {
-    if (!is_ignored_hangup(number)) sandbox_.jail().signal(job_, number);
+    if (is_ignored_hangup(number)) return;
+    // First, since the command may catch the signal and go on.
+    if (number != SIGUSR1 && number != SIGUSR2) sandbox_.network().cancel();
+    sandbox_.jail().signal(job_, number);
   } else if (Terminal* terminal = relay_.terminal()) {
     terminal->claim();
   }
@@ -189,6 +198,8 @@ CommandResult Command::finish(const JailUsage& reaped) {
   ::signalfd(signals_.number(), &fatal, 0);
   relay_.finish(signals_, result_.overrun || result_.signal ? patience_after_kill_ms : -1);
   check_output();
+  // A command that the gateway has cut off may have ended before the news came.
+  exceed(sandbox_.network().overrun());
   Usage& usage = result_.usage = watchdog_.usage();
   // The watchdog only samples, and a kernel before 5.19 keeps no peak for a cgroup.
   if (!sandbox_.blueprint().cgroup || usage.peak_memory_bytes == 0) {

@@ -35,6 +35,14 @@ Sandbox::Sandbox(const Store& store, Blueprint blueprint, const Requester& reque
     store.remove(folder_);
     throw Error(error.code(), cat(error.what(), explain_failed_launch()));
   }
+  // Last, because this fetches the secrets, and each init is a copy of this process.
+  try {
+    network_ = std::make_unique<Network>(blueprint_, *jail_, *audit_, requester.owner);
+  } catch (const Error&) {
+    jail_.reset();
+    store.remove(folder_);
+    throw;
+  }
 }
 
 // Init makes its network while the layers are created here, and its mounts while the records are written.
@@ -115,12 +123,15 @@ Watchdog Sandbox::prepare_for_command() {
 
 JailUsage Sandbox::halt() {
   if (cgroup_) cgroup_->kill_workload();
-  return jail_->stop();
+  const JailUsage usage = jail_->stop();
+  network_->close();
+  return usage;
 }
 
 SealedChanges Sandbox::finish(const Json& how) {
   // Init is unmounting meanwhile. An overlay that nothing uses does not look at its layers again.
-  SealedChanges sealed = seal_and_log(folder_, record_, *audit_, how);
+  SealedChanges sealed = seal_and_log(folder_, record_, *audit_, how,
+                                      [this](const ChangeSet& set) { return network_->secrets().find_in(set); });
   remove_layers(folder_);
   jail_.reset();
   cgroup_.reset();

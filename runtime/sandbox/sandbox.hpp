@@ -9,6 +9,7 @@
 #include "jail/jail.hpp"
 #include "sandbox/blueprint.hpp"
 #include "sandbox/ending.hpp"
+#include "sandbox/network.hpp"
 
 namespace remand {
 
@@ -28,12 +29,13 @@ class Sandbox {
   const Blueprint& blueprint() const { return blueprint_; }
   const SandboxFolder& folder() const { return folder_; }
   Jail& jail() { return *jail_; }
+  Network& network() { return *network_; }
   AuditLog& audit() { return *audit_; }
 
   // Gives the next command a cgroup of its own, if there are any, and a watchdog.
   Watchdog prepare_for_command();
 
-  // Kills whatever still runs.
+  // Kills whatever still runs, and closes the network.
   JailUsage halt();
   // After `halt`. Returns once no process, mount or layer is left.
   SealedChanges finish(const Json& how);
@@ -50,6 +52,7 @@ class Sandbox {
   // Before the jail, so that it outlives the processes in it.
   std::optional<SandboxCgroup> cgroup_;
   std::unique_ptr<Jail> jail_;
+  std::unique_ptr<Network> network_;
 };
 
 }  // namespace remand

@@ -27,9 +27,11 @@ TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture) {
   const Json how = describe_outcome(report.outcome)
                        .set("usage", describe_usage(report.outcome))
                        .set("limits", to_json(sandbox.blueprint().limits))
-                       .set("enforcement", describe_enforcement(sandbox.blueprint()));
+                       .set("enforcement", describe_enforcement(sandbox.blueprint()))
+                       .merge(sandbox.network().describe());
   report.sealed = sandbox.finish(how);
 
+  report.notices = sandbox.network().notices();
   const auto explanation = explain_outcome(report.outcome);
   if (explanation) report.notices.push_back(*explanation);
   const Json audit =
@@ -40,7 +42,6 @@ TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture) {
       .set("message", explanation)
       .set("digest", report.sealed.set.digest)
       .set("apply", {})
-      .set("denials", Json::array())
       .set("warnings", warnings_of(sandbox.blueprint().plan))
       .set("audit", audit);
   return report;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/error.hpp"
+#include "manifest/denial.hpp"
 
 namespace remand {
 namespace {
@@ -30,6 +31,17 @@ Json environment_fragment(const std::string& text) {
   return Json::object({{"env", env}});
 }
 
+Json secret_fragment(const std::string& text) {
+  const auto parts = split(text, '@');
+  // The text is not repeated, since it may be the secret itself.
+  if (parts.size() != 2) fail(code::usage, "--secret takes NAME@HOST, where NAME is a variable of the caller's");
+  const auto host = split_port(parts[1]);
+  const Json secret = Json::object({{"name", parts[0]},
+                                    {"from", Json::object({{"env", parts[0]}})},
+                                    {"hosts", list_of(host ? host->host : parts[1])}});
+  return egress_grant(parts[1]).set("secrets", list_of(secret));
+}
+
 Json budget_fragment(std::string_view budget, const std::string& text) {
   return Json::object({{"budgets", Json::object({{budget, text}})}});
 }
@@ -37,17 +49,20 @@ Json budget_fragment(std::string_view budget, const std::string& text) {
 }  // namespace
 
 std::vector<Option> with_manifest_options(std::vector<Option> options) {
-  options.insert(options.begin(),
-                 {
-                     {"-m,--manifest", "FILE|PRESET", "The manifest (default: $REMAND_MANIFEST, else none)"},
-                     {"--manifest-digest", "SHA256", "Accept a manifest file only with this content", true},
-                     {"-C", "DIR", "The workspace (default: the current directory)"},
-                     {"--mount", "PATH[:MODE]", "Show a host path: ro (default), cow, scratch or write-through", true},
-                     {"--env", "K[=V]", "Set a variable, or pass on the caller's", true},
-                     {"--timeout", "DURATION", "The wall budget, such as 30s"},
-                     {"--memory", "SIZE", "The memory budget, such as 1GiB"},
-                     {"--isolation", "TIER", "namespaces"},
-                 });
+  options.insert(
+      options.begin(),
+      {
+          {"-m,--manifest", "FILE|PRESET", "The manifest (default: $REMAND_MANIFEST, else none)"},
+          {"--manifest-digest", "SHA256", "Accept a manifest file only with this content", true},
+          {"-C", "DIR", "The workspace (default: the current directory)"},
+          {"--mount", "PATH[:MODE]", "Show a host path: ro (default), cow, scratch or write-through", true},
+          {"--allow-host", "HOST[:PORT]", "Allow connections to a host, on ports 80 and 443 by default", true},
+          {"--secret", "NAME@HOST", "Let requests to a host use the caller's variable NAME, unseen", true},
+          {"--env", "K[=V]", "Set a variable, or pass on the caller's", true},
+          {"--timeout", "DURATION", "The wall budget, such as 30s"},
+          {"--memory", "SIZE", "The memory budget, such as 1GiB"},
+          {"--isolation", "TIER", "namespaces"},
+      });
   return options;
 }
 
@@ -60,6 +75,9 @@ ManifestRequest manifest_request_from(const Arguments& arguments, const Caller& 
   auto& overrides = request.overrides;
   for (const auto& mount : arguments.values("--mount")) overrides.push_back({"--mount", mount_fragment(mount)});
   for (const auto& variable : arguments.values("--env")) overrides.push_back({"--env", environment_fragment(variable)});
+  for (const auto& host : arguments.values("--allow-host")) overrides.push_back({"--allow-host", egress_grant(host)});
+  for (const auto& secret : arguments.values("--secret"))
+    overrides.push_back({.flag = "--secret", .fragment = secret_fragment(secret), .implies_egress = true});
   if (const auto timeout = arguments.value("--timeout"))
     overrides.push_back({"--timeout", budget_fragment("wall", *timeout)});
   if (const auto memory = arguments.value("--memory"))

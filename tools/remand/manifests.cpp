@@ -7,7 +7,7 @@
 #include "cli/selection.hpp"
 #include "host/caller.hpp"
 #include "host/survey.hpp"
-#include "manifest/budget_keys.hpp"
+#include "manifest/network_text.hpp"
 #include "manifest/trust.hpp"
 #include "remand/manifest_options.hpp"
 #include "remand/subcommands.hpp"
@@ -44,6 +44,7 @@ Json explain_as_json(const Blueprint& blueprint) {
                        {"grants", grants},
                        {"hidden", blueprint.facts.hidden},
                        {"environment", variables},
+                       {"limits", to_json(blueprint.limits)},
                        {"enforcement", describe_enforcement(blueprint)},
                        {"warnings", warnings_of(blueprint)}});
 }
@@ -69,10 +70,6 @@ std::string explain_as_text(const Blueprint& blueprint) {
   };
   Strings variables;
   for (const auto& [name, value] : blueprint.facts.environment) variables.push_back(name);
-  Strings budgets;
-  const Json limits = to_json(blueprint.manifest.budgets);
-  for (const auto& key : limits.keys())
-    budgets.push_back(cat(key, ": ", limits[key].is(Json::Kind::string) ? limits[key].text() : limits[key].dump()));
 
   std::string text;
   add_section(text, "Warnings", warnings_of(blueprint));
@@ -81,10 +78,11 @@ std::string explain_as_text(const Blueprint& blueprint) {
   add_section(text, "Writes that are thrown away", paths_with(MountMode::scratch));
   add_section(text, "Read-only", paths_with(MountMode::read_only));
   add_section(text, "Hidden (what git tracks stays readable in its history)", blueprint.facts.hidden);
-  add_section(text, "Network", {"none but the sandbox's own loopback"});
+  add_section(text, "Network", describe_network(blueprint.manifest.network));
+  add_section(text, "Secrets", describe_secrets(blueprint.manifest.network));
   add_section(text, "Environment", {join(variables, " ")});
   add_section(text, "System calls", {blueprint.manifest.syscalls.name});
-  add_section(text, "Budgets", budgets);
+  add_section(text, "Budgets", describe_budgets(blueprint));
   return text;
 }
 
@@ -129,7 +127,7 @@ int run_trust(const Arguments& arguments) {
 
 CommandLine explain_line() {
   return {.options = with_manifest_options({json_option, owner_option}),
-          .unsupported = {"--since", "--for-model", "--allow-host", "--secret"},
+          .unsupported = {"--since", "--for-model"},
           .example = "remand explain -m remand.json",
           .run = run_explain};
 }

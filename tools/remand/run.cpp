@@ -151,7 +151,7 @@ CommandLine run_line() {
                                             {"-q,--quiet", "", "Print no summary and no warning"},
                                             {"--label", "K=V", "Note this in the audit log", true},
                                             owner_option}),
-          .unsupported = {"--allow-host", "--secret", "--context", "--trace", "--signing-key"},
+          .unsupported = {"--context", "--trace", "--signing-key"},
           .example = "remand run --timeout 10m -c 'make && git commit -am build'",
           .run = [](const Arguments& arguments) { return Task(arguments).run(); }};
 }

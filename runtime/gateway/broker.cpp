@@ -1,0 +1,106 @@
+#include "gateway/broker.hpp"
+
+#include <algorithm>
+
+#include "base/units.hpp"
+#include "gateway/trouble.hpp"
+
+namespace remand {
+namespace {
+
+// Every response is searched for each, so a token that is renewed all day must not add up.
+constexpr std::size_t most_old_disguises = 32;
+constexpr std::string_view basic_scheme = "basic ";
+
+bool is_basic(const HttpField& field) { return lowercase(field.value.substr(0, basic_scheme.size())) == basic_scheme; }
+
+std::string credentials_in(const HttpField& field) {
+  return from_base64(trim(std::string_view(field.value).substr(basic_scheme.size())));
+}
+
+bool shows(const HttpField& field, std::string_view placeholder) {
+  return contains(field.value, placeholder) || (is_basic(field) && contains(credentials_in(field), placeholder));
+}
+
+void substitute(HttpField& field, std::string_view placeholder, std::string_view value) {
+  // The name was checked, and must stay what it was.
+  if (lowercase(field.name) == "host" || !shows(field, placeholder)) return;
+  if (contains(field.value, placeholder)) return replace_all(field.value, placeholder, value);
+  std::string credentials = credentials_in(field);
+  replace_all(credentials, placeholder, value);
+  field.value = cat("Basic ", to_base64(credentials));
+}
+
+Json secret_grant(const Secret& secret, const Json& keys) {
+  return Json::object({{"secrets", Json::array().push(Json::object({{"name", secret.name}}).merge(keys))}});
+}
+
+}  // namespace
+
+void Broker::provide(std::string_view name, std::string placeholder, std::string value,
+                     std::optional<std::uint64_t> expires_ms) {
+  const auto secret = std::find_if(secrets_.begin(), secrets_.end(), [&](const auto& any) { return any.name == name; });
+  if (secret == secrets_.end()) throw std::invalid_argument("a value came for a secret that is not declared");
+  std::erase_if(leases_, [&](const Lease& lease) { return lease.placeholder == placeholder; });
+  leases_.push_back({&*secret, std::move(placeholder), std::move(value), expires_ms});
+
+  Disguises current;
+  for (const auto& lease : leases_) {
+    for (auto& disguise : disguises_for(lease.value, lease.placeholder)) current.push_back(std::move(disguise));
+  }
+  std::erase_if(disguises_, [&](const Disguise& old) {
+    return std::any_of(current.begin(), current.end(), [&](const auto& any) { return any.value == old.value; });
+  });
+  disguises_.resize(std::min(disguises_.size(), most_old_disguises));
+  disguises_.insert(disguises_.begin(), current.begin(), current.end());
+}
+
+void Broker::check_use(const Lease& lease, const Route& route, const Request& request, std::uint64_t now_ms) const {
+  const Secret& secret = *lease.secret;
+  const auto refuse = [&](std::string reason, Json grant) {
+    throw Refusal({"secret", cat(secret.name, " for ", route.title_of(request)), std::move(reason), std::move(grant)});
+  };
+  if (is_withdrawn_) refuse("the secret was withdrawn when the command was cancelled", Json::object());
+  if (lease.expires_ms && now_ms >= *lease.expires_ms) {
+    const std::uint64_t ttl_ms = secret.ttl_ms.value_or(0);
+    const std::uint64_t needed_s = (ttl_ms + now_ms - *lease.expires_ms) / 1000 + 1;
+    refuse(
+        cat("the secret expired at its ttl of ", format_duration(ttl_ms), secret.renews ? " and was not renewed" : ""),
+        secret_grant(secret, Json::object({{"ttl", format_duration(2 * needed_s * 1000)}})));
+  }
+  // The answer to TRACE is the request itself.
+  if (request.method == "TRACE") refuse("a secret is never sent with TRACE", Json::object());
+  Json missing = Json::object();
+  if (!request.has_method_in(secret.scope)) missing.set("methods", Strings{request.method});
+  if (!request.has_path_in(secret.scope)) {
+    if (!request.path) refuse("servers read this path in different ways, so no pattern matches it", Json::object());
+    missing.set("paths", Strings{request.path->exact_pattern()});
+  }
+  if (!missing.keys().empty())
+    refuse(cat("the request is outside the secret's ", join(missing.keys(), " and ")), secret_grant(secret, missing));
+}
+
+Brokered Broker::fill(HttpHead& head, const Route& route, const Request& request, bool is_over_tls,
+                      std::uint64_t now_ms) const {
+  Brokered outcome;
+  for (const Lease& lease : leases_) {
+    const auto has_it = [&](const HttpField& field) { return shows(field, lease.placeholder); };
+    if (std::none_of(head.fields.begin(), head.fields.end(), has_it)) continue;
+    const Secret& secret = *lease.secret;
+    const std::string target = cat(secret.name, " for ", route.title_of(request));
+    if (!secret.is_for(route.host())) {
+      outcome.withheld.push_back({"secret", target, "the secret is not for this host, which got only the placeholder",
+                                  secret_grant(secret, Json::object({{"hosts", Strings{route.host()}}}))});
+    } else if (!is_over_tls) {
+      outcome.withheld.push_back(
+          {"secret", target, "a secret goes only over TLS, so the host got only the placeholder. Use https"});
+    } else {
+      check_use(lease, route, request, now_ms);
+      for (auto& field : head.fields) substitute(field, lease.placeholder, lease.value);
+      outcome.used.push_back(&secret);
+    }
+  }
+  return outcome;
+}
+
+}  // namespace remand

@@ -1,0 +1,164 @@
+#include "gateway/connection.hpp"
+
+#include "base/sockets.hpp"
+#include "gateway/system_network.hpp"
+#include "jail/network.hpp"
+
+namespace remand {
+namespace {
+
+constexpr std::uint64_t proxy_patience_ms = 60'000;
+
+}  // namespace
+
+Connection::Connection(Services& shared, Fd accepted, Route destination)
+    : services(shared),
+      route(std::move(destination)),
+      client(std::move(accepted)),
+      upload{shared.upload},
+      download{shared.download},
+      number_(++shared.last_number) {
+  services.open.insert(this);
+}
+
+Connection::~Connection() { services.open.erase(this); }
+
+Json Connection::record() const {
+  return Json::object({{"connection", number_}, {"host", route.host()}, {"port", route.port()}});
+}
+
+Refusal Connection::refusal(std::string reason, Json grant, unsigned status) const {
+  return Refusal({"connect", route.text(), std::move(reason), std::move(grant)}, status);
+}
+
+Task<> Connection::report(const Refusal& refused) const { return services.supervisor.deny(refused.denial); }
+
+Task<> Connection::report(const Failure& failure) {
+  failure_ = failure.what();
+  const std::string message = cat("cannot reach ", route.text(), is_inbound_ ? " inside: " : ": ", failure.what());
+  return services.supervisor.ask("failure", Json::object({{"message", message}}));
+}
+
+void Connection::abort() {
+  client.socket().abort();
+  if (server) server->socket().abort();
+}
+
+Task<> Connection::run(Task<> session) {
+  std::optional<Refusal> refused;
+  std::optional<Failure> failed;
+  bool is_whole = false;
+  try {
+    if (services.open.size() > services.brief.limits.connections) {
+      const std::uint64_t limit = services.brief.limits.connections;
+      throw refusal(cat("the limit of ", counted(limit, "connection"), " at once is reached"),
+                    Json::object({{"budgets", Json::object({{"connections", 2 * limit}})}}));
+    }
+    co_await session;
+    is_whole = true;
+  } catch (const Refusal& trouble) {
+    refused = trouble;
+  } catch (const BadMessage& trouble) {
+    refused = refusal(cat("what was sent is malformed: ", trouble.what()));
+  } catch (const Failure& trouble) {
+    failed = trouble;
+  } catch (const Broken&) {
+    is_whole = false;
+  }
+  if (refused) co_await report(*refused);
+  if (failed) co_await report(*failed);
+  if (!is_whole) client.socket().reset_on_close();
+  if (!is_whole && server) server->socket().reset_on_close();
+  if (!is_announced_ && !failure_) co_return;
+  Json ending = record().set("uploaded", upload.passed).set("downloaded", download.passed);
+  if (failure_) ending.set("error", *failure_);
+  services.supervisor.tell("disconnect", Json::object().set("record", std::move(ending)));
+}
+
+Task<Fd> Connection::announce_and_connect(Endpoint endpoint, std::uint64_t patience_ms) {
+  Json attempt = record().set("address", endpoint.text());
+  if (proxy_ != nullptr) attempt.set("proxy", true);
+  if (is_inbound_) attempt.set("inbound", true);
+  is_announced_ = true;
+  co_await services.supervisor.announce("connect", std::move(attempt));
+  const int family = family_of(endpoint.address);
+  Fd socket =
+      is_inbound_ ? socket_inside(FdView(services.brief.socket_source), family) : make_socket(family, SOCK_STREAM);
+  co_return co_await connect_socket(std::move(socket), endpoint, patience_ms);
+}
+
+Task<> Connection::dial(bool is_plain_http) {
+  const Proxies& proxies = services.brief.proxies;
+  const Outside outside{look_up, std::bind_front(&Connection::announce_and_connect, this)};
+  server.reset();
+  has_sent_request = false;
+  if (endpoints_.empty()) {
+    proxy_ = choose_proxy(proxies, route, is_plain_http);
+    endpoints_ = co_await find_endpoints(outside, route, proxy_);
+  }
+  server.emplace(co_await connect_to_any(outside, endpoints_));
+  if (proxies.plain && proxy_ == &*proxies.plain) {
+    plain_proxy = proxy_;
+  } else if (proxy_ != nullptr) {
+    co_await open_tunnel(*proxy_);
+  }
+}
+
+Task<> Connection::dial_loopback(bool is_inbound) {
+  is_inbound_ = is_inbound;
+  owes_upload = !is_inbound;
+  std::optional<Failure> first_failure;
+  // A server that was told "localhost" may have bound either.
+  for (const Address& address : std::array<Address, 2>{loopback_v4, loopback_v6}) {
+    const Endpoint endpoint{address, route.port()};
+    try {
+      server.emplace(co_await announce_and_connect(endpoint, proxy_patience_ms));
+      co_return;
+    } catch (const Failure& failure) {
+      if (!first_failure) first_failure = failure;
+    }
+  }
+  throw Failure(first_failure.value());
+}
+
+Task<> Connection::open_tunnel(const Proxy& proxy) {
+  Stream& stream = server.value();
+  HttpHead request{.method = "CONNECT", .target = route.text()};
+  request.set("Host", route.text());
+  if (!proxy.authorization.empty()) request.set("Proxy-Authorization", proxy.authorization);
+  HttpReader reply(HttpReader::Kind::response_without_body);
+  const Timer deadline(proxy_patience_ms, [&] { stream.socket().abort(); });
+  try {
+    stream.queue(request.text());
+    co_await stream.flush();
+    if (!co_await receive_head(stream, reply)) throw Broken();
+  } catch (const std::runtime_error& trouble) {
+    throw Failure(cat("the proxy gave no answer: ", trouble.what()));
+  }
+  if (reply.head().status / 100 != 2) throw Failure(cat("the proxy answered with status ", reply.head().status));
+}
+
+Task<> Connection::relay_upload(Stream& inside, Stream& outside, FirstLineWatch* watch) {
+  co_await inside.relay_to(outside, upload, watch);
+  owes_upload = false;
+}
+
+Task<> Connection::relay(FirstLineWatch* watch) {
+  Stream& inside = is_inbound_ ? server.value() : client;
+  Stream& outside = is_inbound_ ? client : server.value();
+  return both(relay_upload(inside, outside, watch), outside.relay_to(inside, download), [this] { abort(); });
+}
+
+Task<bool> receive_head(Stream& stream, HttpReader& reader, Meter* meter) {
+  while (!reader.has_head()) {
+    const std::string_view bytes = co_await stream.read();
+    if (bytes.empty() && !reader.has_begun()) co_return false;
+    if (bytes.empty()) throw Broken();
+    std::string rest = reader.read_head(bytes);
+    if (meter != nullptr) meter->charge(bytes.size() - rest.size());
+    stream.put_back(std::move(rest));
+  }
+  co_return true;
+}
+
+}  // namespace remand

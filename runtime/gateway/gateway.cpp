@@ -1,0 +1,144 @@
+#include "gateway/gateway.hpp"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/units.hpp"
+#include "gateway/confine.hpp"
+#include "gateway/entrances.hpp"
+#include "gateway/trust_store.hpp"
+
+namespace remand {
+namespace {
+
+// Whoever has opened these files inside waits, on the supervisor's lease, until they are closed here.
+TlsSessions prepare_tls(const GatewayBrief& brief) {
+  const Fd bundle(brief.pem_bundle);
+  const Fd java_store(brief.java_store);
+  const std::string host_roots = read_file(brief.roots_file).value_or("");
+  TlsSessions tls(brief.roots_folder, host_roots);
+  if (!bundle) return tls;
+  Strings roots = certificates_in(host_roots);
+  for (const auto& rule : brief.grants.egress) {
+    for (auto& root : certificates_in(rule.ca_text)) {
+      if (!contains(roots, root)) roots.push_back(std::move(root));
+    }
+  }
+  if (brief.grants.inspects_requests()) roots.push_back(tls.authority().root_der());
+  write_all(bundle, pem_bundle(roots), "the trust roots");
+  if (java_store) write_all(java_store, java_trust_store(roots), "Java's trust roots");
+  return tls;
+}
+
+class Gateway {
+ public:
+  Gateway(const GatewayBrief& brief, SupervisorLink& supervisor, TlsSessions& tls)
+      : services_{brief,
+                  supervisor,
+                  tls,
+                  Broker(brief.grants.secrets),
+                  budget("upload", brief.limits.upload_bytes),
+                  budget("download", brief.limits.download_bytes)} {}
+
+  void obey(const Json& message) {
+    const std::string& kind = message["kind"].text();
+    if (kind == "secret") {
+      const Json& expiry = message["expires_ms"];
+      services_.broker.provide(message["name"].text(), message["placeholder"].text(), message.bytes("value"),
+                               expiry.is(Json::Kind::null) ? std::nullopt : std::optional(expiry.integer()));
+    } else if (kind == "withdraw") {
+      services_.broker.withdraw_all();
+    } else if (kind == "open") {
+      entrances_.emplace(services_);
+    } else if (kind == "finish") {
+      spawn(finish());
+    }
+  }
+
+ private:
+  ByteBudget budget(const char* name, std::optional<std::uint64_t> limit) {
+    return {limit, [this, name](std::uint64_t used) {
+              services_.supervisor.tell("overrun", Json::object({{"budget", name}, {"used", used}}));
+            }};
+  }
+
+  bool has_work_left() const { return !services_.supervisor.is_idle() || (entrances_ && entrances_->has_backlog()); }
+
+  bool owes_upload() const {
+    return std::any_of(services_.open.begin(), services_.open.end(), [](auto* any) { return any->owes_upload; });
+  }
+
+  // A command may send its last bytes and exit before the gateway has so much as accepted them.
+  Task<> finish() {
+    constexpr std::uint64_t patience_ms = 1000;
+    constexpr std::uint64_t patience_with_records_ms = 500;
+    const std::uint64_t start = elapsed_ms();
+    // Each turn of the loop takes one step, from the kernel's event to an accepted connection.
+    for (int turn = 0; turn < 4; ++turn) co_await take_turns();
+    while (owes_upload() && elapsed_ms() - start < patience_ms) co_await sleep_for(1);
+    const std::uint64_t cut_at = elapsed_ms();
+    for (Connection* connection : services_.open) connection->abort();
+    do {
+      for (int turn = 0; turn < 4; ++turn) co_await take_turns();
+      if (has_work_left()) co_await sleep_for(1);
+    } while (has_work_left() && elapsed_ms() - cut_at < patience_with_records_ms);
+    services_.supervisor.tell(
+        "finished", Json::object().set("upload", services_.upload.used()).set("download", services_.download.used()));
+  }
+
+  Services services_;
+  std::optional<Entrances> entrances_;
+};
+
+GatewayBrief read_brief(FdView channel, std::string& unread) {
+  std::array<char, 16384> buffer;
+  std::size_t end = std::string::npos;
+  while (end == std::string::npos) {
+    const ssize_t got = ::read(channel.number(), buffer.data(), buffer.size());
+    if (got <= 0) fail(code::system, "the supervisor is gone");
+    unread.append(buffer.data(), got);
+    end = unread.find('\n', unread.size() - got);
+  }
+  const Json json = Json::parse(unread.substr(0, end), "the gateway's brief", code::system);
+  unread.erase(0, end + 1);
+  return GatewayBrief::from_json(json);
+}
+
+void serve(FdView channel) {
+  std::string unread;
+  const GatewayBrief brief = read_brief(channel, unread);
+  std::vector<int> kept = brief.descriptors();
+  if (!close_all_except(kept)) fail_errno("cannot close the caller's descriptors");
+  raise_descriptor_limit();
+  // Buffers of up to 256 KiB come and go with each read, and must not each be mapped and faulted in.
+  ::mallopt(M_MMAP_THRESHOLD, 2 * mebibyte);
+  ::mallopt(M_TRIM_THRESHOLD, 4 * mebibyte);
+  ::mallopt(M_ARENA_MAX, 1);
+
+  TlsSessions tls = prepare_tls(brief);
+  SupervisorLink supervisor(duplicate(channel), std::move(unread));
+  if (::fcntl(channel.number(), F_SETFL, O_NONBLOCK) != 0) fail_errno("cannot use the supervisor's channel");
+  confine_gateway(brief.user);
+  supervisor.tell("ready", Json::object());
+
+  Gateway gateway(brief, supervisor, tls);
+  spawn(supervisor.listen([&](const Json& message) { gateway.obey(message); }));
+  run_loop();
+}
+
+}  // namespace
+
+void run_gateway(FdView channel) {
+  try {
+    serve(channel);
+  } catch (const std::exception& error) {
+    try_write_all(channel, Json::object({{"kind", "fatal"}, {"message", error.what()}}).dump() + '\n');
+  }
+  ::_exit(1);
+}
+
+}  // namespace remand

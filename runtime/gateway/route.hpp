@@ -1,0 +1,68 @@
+// What the manifest's entries add up to for one host and port. Pure.
+#pragma once
+
+#include "gateway/request_path.hpp"
+#include "manifest/denial.hpp"
+#include "manifest/network.hpp"
+
+namespace remand {
+
+// Empty for a host that is not granted.
+std::vector<Port> granted_ports(const NetworkGrants& grants, std::string_view host);
+
+// A request, as far as a `RequestScope` can tell.
+struct Request {
+  std::string method;
+  // As it was sent, without its query.
+  std::string raw_path;
+  // Absent when the path is ambiguous, which no pattern then matches.
+  std::optional<RequestPath> path;
+
+  bool has_method_in(const RequestScope& scope) const;
+  bool has_path_in(const RequestScope& scope) const;
+};
+
+class Route {
+ public:
+  // The grants must outlive the route.
+  Route(const NetworkGrants& grants, std::string host, Port port);
+
+  const std::string& host() const { return host_; }
+  Port port() const { return port_; }
+  std::string text() const { return join_port(host_, port_); }
+  bool is_address() const { return Address::parse(host_).has_value(); }
+  // No entry spells the name out, so the workload chose it.
+  bool is_by_wildcard() const;
+  // Only HTTP may pass, and only some requests.
+  bool is_narrowed() const { return is_narrowed_; }
+  bool has_secrets() const { return has_secrets_; }
+  // Some entry or secret has `paths`.
+  bool limits_paths() const { return limits_paths_; }
+  bool terminates_tls() const { return is_narrowed_ || has_secrets_; }
+
+  std::optional<HostAndPort> pinned_place() const;
+  bool lists_addresses() const { return !admitted_.empty(); }
+  bool admits(const Address& address) const;
+  std::string extra_roots() const;
+
+  // "GET api.example.com/user", with the port unless it is a usual one.
+  std::string title_of(const Request& request) const;
+  std::optional<Denial> check(const Request& request) const;
+  // For a name in a TLS hello or a Host header.
+  std::optional<Denial> check_name(std::string_view claimed, std::string_view where) const;
+  // An entry for this host and port, with more keys.
+  Json grant(const Json& more = Json::object()) const;
+
+ private:
+  std::string host_;
+  Port port_;
+  // The most specific first.
+  std::vector<const EgressRule*> rules_;
+  // Where a name lives does not depend on the port.
+  std::vector<Subnet> admitted_;
+  bool is_narrowed_ = false;
+  bool has_secrets_ = false;
+  bool limits_paths_ = false;
+};
+
+}  // namespace remand

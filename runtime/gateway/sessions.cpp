@@ -1,0 +1,101 @@
+#include "gateway/sessions.hpp"
+
+namespace remand {
+namespace {
+
+// How long a client has to speak first, before the host is dialled to see whether that does.
+constexpr std::uint64_t web_patience_ms = 1000;
+constexpr std::uint64_t other_patience_ms = 10;
+// How long the rest of what may be a request line is waited for.
+constexpr std::uint64_t line_patience_ms = 250;
+constexpr std::size_t longest_hello = 64 * 1024;
+
+Task<bool> client_speaks_first(Connection& connection) {
+  const Port port = connection.route.port();
+  Socket& client = connection.client.socket();
+  const std::uint64_t patience_ms = port == 80 || port == 443 ? web_patience_ms : other_patience_ms;
+  if (co_await client.readable_within(patience_ms)) co_return true;
+  co_await connection.dial(false);
+  if (!connection.server.value().has_unread()) co_await either_readable(client, connection.server.value().socket());
+  co_return is_readable(client.fd());
+}
+
+// Leaves what it has read in the stream.
+Task<Protocol> find_protocol(Connection& connection) {
+  std::string first;
+  Protocol protocol = Protocol::undecided;
+  while (protocol == Protocol::undecided) {
+    // Only text is given up on: `FirstLineWatch` can still catch a request line, and not a hello.
+    if (!first.empty() && first[0] >= ' ' && !connection.route.is_narrowed()) {
+      if (!co_await connection.client.socket().readable_within(line_patience_ms)) break;
+    }
+    const std::string_view bytes = co_await connection.client.read();
+    if (bytes.empty()) break;
+    first += bytes;
+    protocol = recognise(first, connection.route.port());
+  }
+  if (first.empty() && !connection.server && connection.route.is_narrowed()) throw Broken();
+  connection.client.put_back(std::move(first));
+  co_return protocol;
+}
+
+// Leaves what it has read in the stream.
+Task<ClientHello> read_hello(Stream& client) {
+  HelloReader reader;
+  for (std::string seen; seen.size() < longest_hello;) {
+    const std::string_view bytes = co_await client.read();
+    if (bytes.empty()) throw Broken();
+    seen += bytes;
+    if (const auto& hello = reader.read(bytes)) {
+      client.put_back(std::move(seen));
+      co_return *hello;
+    }
+  }
+  throw BadMessage("the TLS hello is too long");
+}
+
+Task<> pass_through(Connection& connection, FirstLineWatch* watch) {
+  if (!connection.server) co_await connection.dial(false);
+  co_await connection.relay(watch);
+}
+
+Task<> serve_tls(Connection& connection) {
+  const Route& route = connection.route;
+  const ClientHello hello = co_await read_hello(connection.client);
+  if (hello.server_name) {
+    if (auto denial = route.check_name(*hello.server_name, "TLS server name")) throw Refusal(std::move(*denial));
+  }
+  if (!route.terminates_tls()) co_return co_await pass_through(connection, nullptr);
+  if (hello.lacks_http_1)
+    throw connection.refusal("the client does not offer HTTP/1.1, which a host with request rules or a secret needs");
+  const auto failure = co_await connection.client.start_tls(connection.services.tls.toward_sandbox(route));
+  if (failure) {
+    throw Failure(cat("the TLS handshake with the program inside failed (", *failure,
+                      "). It must trust the roots in $SSL_CERT_FILE"));
+  }
+  co_await serve_http(connection);
+}
+
+}  // namespace
+
+Task<> serve_egress(Connection& connection) {
+  const Route& route = connection.route;
+  bool is_clients_turn = true;
+  if (!route.is_narrowed()) is_clients_turn = co_await client_speaks_first(connection);
+  Protocol protocol = Protocol::other;
+  if (is_clients_turn) protocol = co_await find_protocol(connection);
+
+  if (protocol == Protocol::tls) co_return co_await serve_tls(connection);
+  if (protocol == Protocol::http) co_return co_await serve_http(connection);
+  if (route.is_narrowed())
+    throw connection.refusal("the host has request rules, so only HTTP may be spoken to it", route.grant());
+  FirstLineWatch watch;
+  co_await pass_through(connection, route.is_address() ? nullptr : &watch);
+}
+
+Task<> serve_port(Connection& connection, bool is_inbound) {
+  co_await connection.dial_loopback(is_inbound);
+  co_await connection.relay();
+}
+
+}  // namespace remand

@@ -1,0 +1,15 @@
+// What the gateway does with a connection.
+#pragma once
+
+#include "gateway/connection.hpp"
+
+namespace remand {
+
+// To a granted host: looks at what the client speaks, and passes it through or reads it.
+Task<> serve_egress(Connection& connection);
+// To a port of the host, or from the host to a published one.
+Task<> serve_port(Connection& connection, bool is_inbound);
+// Every request on the connection is checked, logged and sent on by itself.
+Task<> serve_http(Connection& connection);
+
+}  // namespace remand

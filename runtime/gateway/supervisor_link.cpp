@@ -1,0 +1,56 @@
+#include "gateway/supervisor_link.hpp"
+
+#include <sys/socket.h>
+
+#include <array>
+
+#include "base/error.hpp"
+
+namespace remand {
+
+Task<> SupervisorLink::listen(std::function<void(const Json&)> obey) {
+  std::array<char, 16384> buffer;
+  for (;;) {
+    for (auto end = unread_.find('\n'); end != std::string::npos; end = unread_.find('\n')) {
+      const Json message = Json::parse(std::string_view(unread_).substr(0, end), "the supervisor", code::system);
+      unread_.erase(0, end + 1);
+      if (const auto waiter = waiters_.extract(message["ticket"].integer())) {
+        waiter.mapped().resume();
+      } else {
+        obey(message);
+      }
+    }
+    co_await channel_.readable();
+    const ssize_t got = ::recv(channel_.number(), buffer.data(), buffer.size(), 0);
+    if (got == 0 || (got < 0 && errno != EAGAIN)) fail(code::system, "the supervisor is gone");
+    if (got > 0) unread_.append(buffer.data(), got);
+  }
+}
+
+void SupervisorLink::tell(std::string_view kind, Json fields) {
+  const bool is_sending = !unsent_.empty();
+  append(unsent_, fields.set("kind", kind).dump(), '\n');
+  if (!is_sending) spawn(send_all());
+}
+
+Task<> SupervisorLink::send_all() {
+  for (;;) {
+    const ssize_t sent = ::send(channel_.number(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno != EAGAIN) fail(code::system, "the supervisor is gone");
+    if (unsent_.erase(0, std::max<ssize_t>(sent, 0)).empty()) co_return;
+    co_await channel_.writable();
+  }
+}
+
+Task<> SupervisorLink::ask(std::string_view kind, Json fields) {
+  const std::int64_t ticket = ++last_ticket_;
+  tell(kind, std::move(fields.set("ticket", ticket)));
+  Suspend answer([&](std::coroutine_handle<> waiter) { waiters_[ticket] = waiter; });
+  co_await answer;
+}
+
+Task<> SupervisorLink::announce(std::string_view type, Json record) {
+  return ask(type, std::move(Json::object().set("record", std::move(record))));
+}
+
+}  // namespace remand

@@ -1,0 +1,38 @@
+// The gateway's end of the conversation that plan/gateway_brief.hpp describes.
+#pragma once
+
+#include <map>
+
+#include "gateway/loop.hpp"
+#include "manifest/denial.hpp"
+
+namespace remand {
+
+class SupervisorLink {
+ public:
+  // `unread` is what came after the brief.
+  SupervisorLink(Fd channel, std::string unread) : channel_(std::move(channel)), unread_(std::move(unread)) {}
+
+  // Hands on every message but the answers. Throws when the supervisor is gone.
+  Task<> listen(std::function<void(const Json&)> obey);
+
+  void tell(std::string_view kind, Json fields);
+  // Each returns once the record is in the log. So nothing happens unlogged, and a workload cannot
+  // make records faster than they are written.
+  Task<> announce(std::string_view type, Json record);
+  Task<> deny(const Denial& denial) { return announce("deny", to_json(denial)); }
+  Task<> ask(std::string_view kind, Json fields);
+
+  bool is_idle() const { return waiters_.empty() && unsent_.empty(); }
+
+ private:
+  Task<> send_all();
+
+  Socket channel_;
+  std::string unread_;
+  std::string unsent_;
+  std::map<std::int64_t, std::coroutine_handle<>> waiters_;
+  std::int64_t last_ticket_ = 0;
+};
+
+}  // namespace remand

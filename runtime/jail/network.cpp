@@ -1,0 +1,110 @@
+#include "jail/network.hpp"
+
+#include <linux/filter.h>
+#include <linux/netlink.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+
+#include "base/error.hpp"
+#include "base/sockets.hpp"
+#include "jail/protocol.hpp"
+
+namespace remand {
+namespace {
+
+bool raise_loopback(FdView any_socket) {
+  ifreq loopback{};
+  std::memcpy(loopback.ifr_name, "lo", 2);
+  loopback.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
+  return ::ioctl(any_socket.number(), SIOCSIFFLAGS, &loopback) == 0;
+}
+
+// The kernel has acted on the messages, and queued any complaint, by the time that send returns.
+bool tell_kernel(FdView netlink, std::string_view messages) {
+  if (::send(netlink.number(), messages.data(), messages.size(), 0) < 0) return false;
+  struct {
+    nlmsghdr header;
+    nlmsgerr complaint;
+  } answer{};
+  if (::recv(netlink.number(), &answer, sizeof answer, 0) < 0) return errno == EAGAIN;
+  errno = -answer.complaint.error;
+  return false;
+}
+
+// The answer to a SYN that found no listener has both RST and ACK, and zero for a sequence number.
+Fd watch_refused_connections(int family) {
+  // A raw IPv4 socket sees the IP header, and a raw IPv6 one does not.
+  const std::uint32_t start = family == AF_INET ? 20 : 0;
+  std::array<sock_filter, 6> steps{
+      {BPF_STMT(BPF_LD | BPF_B | BPF_ABS, start + 13), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TH_RST | TH_ACK, 0, 3),
+       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, start + 4), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 1),
+       BPF_STMT(BPF_RET | BPF_K, UINT16_MAX), BPF_STMT(BPF_RET | BPF_K, 0)}};
+  const sock_fprog filter{steps.size(), steps.data()};
+  Fd watcher = make_socket(family, SOCK_RAW, IPPROTO_TCP);
+  if (watcher && ::setsockopt(watcher.number(), SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) != 0) return {};
+  return watcher;
+}
+
+}  // namespace
+
+bool make_network(const NetworkPlan& plan, FdView channel) noexcept {
+  if (::unshare(CLONE_NEWNET) != 0) return false;
+  const Fd resolver = make_socket(AF_INET, SOCK_DGRAM);
+  const Fd routes = make_socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+  if (!resolver || !routes || !raise_loopback(resolver) || !bind_to(resolver, sandbox_resolver) ||
+      !tell_kernel(routes, plan.ipv4_routes)) {
+    return false;
+  }
+  // The rest only explains or smooths, and the host may have IPv6 off, or no nftables.
+  tell_kernel(routes, plan.ipv6_routes);
+  const Fd tcp = watch_refused_connections(AF_INET);
+  const Fd tcp6 = watch_refused_connections(AF_INET6);
+  const Fd icmp = make_socket(AF_INET, SOCK_RAW, IPPROTO_ICMP);
+  const Fd icmp6 = make_socket(AF_INET6, SOCK_RAW, IPPROTO_ICMPV6);
+  const Fd netfilter = plan.redirects.empty() ? Fd() : make_socket(AF_NETLINK, SOCK_RAW, NETLINK_NETFILTER);
+  const bool has_redirects = netfilter && tell_kernel(netfilter, plan.redirect_rules);
+  return send_message(channel, {.kind = Message::Kind::network, .value = has_redirects},
+                      {resolver, tcp, tcp6, icmp, icmp6});
+}
+
+bool serve_socket_request(FdView channel) noexcept {
+  Message request;
+  Attachments none;
+  if (!receive_message(channel, request, none)) return false;
+  const Fd socket = make_socket(request.value == AF_INET6 ? AF_INET6 : AF_INET, SOCK_STREAM);
+  return send_message(channel, {.kind = Message::Kind::socket, .value = errno}, {socket});
+}
+
+InsideNetwork receive_network(FdView channel) {
+  Message message;
+  Attachments attached;
+  if (!receive_message(channel, message, attached)) fail(code::setup_failed, "cannot receive the sandbox's sockets");
+  InsideNetwork network{.resolver = std::move(attached[0]), .has_redirects = message.value != 0};
+  for (Fd& watcher : attached) {
+    if (watcher) network.refusal_watchers.push_back(std::move(watcher));
+  }
+  return network;
+}
+
+Fd socket_inside(FdView channel, int family) {
+  Message reply{.value = EPIPE};
+  Attachments attached;
+  if (send_message(channel, {.kind = Message::Kind::socket, .value = family}))
+    receive_message(channel, reply, attached);
+  errno = reply.value;
+  return std::move(attached[0]);
+}
+
+Fd listen_inside(FdView channel, Endpoint endpoint, const std::map<Port, Port>& redirects) {
+  const auto redirect = redirects.find(endpoint.port);
+  if (redirect != redirects.end() && is_redirected(endpoint.address)) endpoint.port = redirect->second;
+  Fd socket = socket_inside(channel, family_of(endpoint.address));
+  // To bind, IPv6 wants an address that is assigned and not merely routed.
+  if (socket) set_option(socket, IPPROTO_IP, IP_FREEBIND, 1);
+  return listen_at(std::move(socket), endpoint);
+}
+
+}  // namespace remand

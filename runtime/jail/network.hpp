@@ -1,0 +1,33 @@
+// The sandbox's network namespace. It has a loopback and nothing else, so the only ways out are the
+// sockets that init makes in it and hands to the gateway, which runs outside.
+#pragma once
+
+#include <vector>
+
+#include "base/fd.hpp"
+#include "plan/network_plan.hpp"
+
+namespace remand {
+
+// For init, while it has its capabilities. Enters a new namespace, and sends what `receive_network`
+// expects over the channel. False, with errno set, on failure. Does not allocate.
+bool make_network(const NetworkPlan& plan, FdView channel) noexcept;
+// For init, when the channel is readable. False once nobody is left to ask.
+bool serve_socket_request(FdView channel) noexcept;
+
+struct InsideNetwork {
+  Fd resolver;
+  // Raw sockets that get the kernel's answer to each connection or datagram that nothing received.
+  std::vector<Fd> refusal_watchers;
+  // False where the kernel has no nftables.
+  bool has_redirects = false;
+};
+InsideNetwork receive_network(FdView channel);
+
+// Both ask init for a TCP socket, and give an empty result with errno set on failure.
+Fd socket_inside(FdView channel, int family);
+// A port below 1024 needs CAP_NET_BIND_SERVICE over the sandbox, which every process of the user
+// that created it has.
+Fd listen_inside(FdView channel, Endpoint endpoint, const std::map<Port, Port>& redirects);
+
+}  // namespace remand

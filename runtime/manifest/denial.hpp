@@ -1,0 +1,26 @@
+// Something that the workload tried and the manifest does not grant.
+#pragma once
+
+#include "base/json.hpp"
+
+namespace remand {
+
+struct Denial {
+  // resolve, connect, request or secret.
+  std::string action;
+  std::string target;
+  std::string reason;
+  // The smallest manifest fragment that lifts it. Empty when no grant would.
+  Json grant = Json::object();
+
+  static Denial from_json(const Json& json);
+};
+
+Json to_json(const Denial& denial);
+// One sentence or two, safe to print.
+std::string describe(const Denial& denial);
+
+// {"egress": [entry]}
+Json egress_grant(Json entry);
+
+}  // namespace remand

@@ -1,0 +1,17 @@
+// The keys `egress`, `ports` and `secrets`: how each is read, removed and written.
+#pragma once
+
+#include "manifest/fragment.hpp"
+#include "manifest/network.hpp"
+
+namespace remand {
+
+// Leaves the `ca` files unread.
+void read_network(const Field& document, const PathBase& base, NetworkGrants& grants);
+void remove_from_network(const Field& remove, NetworkGrants& grants);
+// For what only the merged manifest shows, such as a secret that no file gave a source.
+void check_network(const Manifest& manifest);
+// An object with the three keys.
+Json to_json(const NetworkGrants& grants);
+
+}  // namespace remand
