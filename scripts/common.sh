@@ -13,20 +13,42 @@ as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
-# Installs those of the Debian packages that are missing.
+is_installed() {
+  local package
+  for package in ${1//|/ }; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" != installed ] || return 0
+  done
+  return 1
+}
+
+first_available() {
+  local package
+  for package in ${1//|/ }; do
+    [[ $(LC_ALL=C apt-cache policy "$package") != *"Candidate: "[0-9]* ]] || break
+  done
+  echo "$package"
+}
+
+# Installs those of the Debian packages that are missing. Of "a|b", either will do, and a is preferred.
 need_packages() {
   if ! command -v dpkg-query >/dev/null; then
     echo "This is not Debian or Ubuntu; going on as if you had the equivalents of: $*" >&2
     return
   fi
-  local missing=() package
+  local missing=() chosen=() package
   for package in "$@"; do
-    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+    is_installed "$package" || missing+=("$package")
   done
   [ ${#missing[@]} != 0 ] || return 0
   echo "Installing ${missing[*]}" >&2
   as_root apt-get update -qq
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  for package in "${missing[@]}"; do chosen+=("$(first_available "$package")"); done
+  # The tests start an sshd of their own. This file keeps the package from starting one on the machine.
+  if [[ " ${chosen[*]} " = *" openssh-server "* ]]; then
+    echo "Creating /etc/ssh/sshd_not_to_be_run; remove it if you want an SSH server on this machine" >&2
+    as_root install -D -m 644 /dev/null /etc/ssh/sshd_not_to_be_run
+  fi
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${chosen[@]}" >/dev/null
 }
 
 # Installs the packages in scripts/packages/PURPOSE-*.txt.
