@@ -210,3 +210,11 @@ def test_gc_goes_by_age_and_size_and_spares_what_nobody_reviewed(box):
     assert set(box.json("gc", "--older-than", "0", "--unreviewed")["removed"]) == {pending, partly, newest}
     resume(running)
     assert "such as 7d" in box.remand("gc", "--older-than", "7", status=125).stderr
+
+
+def test_replay_compares_what_was_committed_and_not_when(box):
+    box.repository({"a": "a"})
+    box.task("echo b > a; GIT_AUTHOR_DATE=$(date +17%N | cut -c-10) git commit -qam b")
+    assert box.json("replay")["replay"]["git_files"] > 0
+    box.task("date +%N > a; git commit -qam b; git checkout -q HEAD~ a")
+    assert box.json("replay", status=1)["replay"]["differences"] == [{"path": ".git", "difference": "commits"}]

@@ -7,6 +7,7 @@
 #include "manifest/trust.hpp"
 #include "remand/manifest_options.hpp"
 #include "remand/subcommands.hpp"
+#include "review/new_objects.hpp"
 #include "sandbox/task.hpp"
 
 namespace remand {
@@ -19,16 +20,30 @@ struct Comparison {
   std::size_t git_files = 0;
 };
 
+// What was committed, without when: the trees of the new commits, by git directory.
+std::map<std::string, std::multiset<std::string>> committed_trees(const TreeView& view, const GitPaths& paths) {
+  std::map<std::string, std::multiset<std::string>> trees;
+  for (const Repository& repository : list_repositories(view, paths)) {
+    read_new_objects(view, repository, [&](const std::string&, const git::Object& object) {
+      if (object.type == "commit")
+        trees[view.set().name_of(repository.root, repository.directory)].insert(git::parse_commit(object.data).tree);
+    });
+  }
+  return trees;
+}
+
 Comparison compare(const ChangeSet& recorded, const ChangeSet& replayed) {
   std::map<std::string, std::array<const Entry*, 2>> by_name;
-  std::map<std::string, bool> is_git_data;
+  std::set<std::string> git_data;
+  std::map<std::string, std::array<std::multiset<std::string>, 2>> commits;
   for (const ChangeSet* set : {&recorded, &replayed}) {
     const TreeView view(*set);
     const GitPaths paths(view);
     for (const Entry& entry : set->entries) {
       by_name[set->name_of(entry)][set == &recorded ? 0 : 1] = &entry;
-      if (paths.is_data(entry)) is_git_data[set->name_of(entry)] = true;
+      if (paths.is_data(entry)) git_data.insert(set->name_of(entry));
     }
+    for (auto& [name, trees] : committed_trees(view, paths)) commits[name][set == &recorded ? 0 : 1] = std::move(trees);
   }
   Comparison comparison;
   for (const auto& [name, entries] : by_name) {
@@ -40,11 +55,14 @@ Comparison compare(const ChangeSet& recorded, const ChangeSet& replayed) {
                                         : first->before != second->before               ? "base"
                                                                                         : "";
     if (difference.empty()) continue;
-    if (is_git_data.contains(name)) {
+    if (git_data.contains(name)) {
       ++comparison.git_files;
     } else {
       comparison.differences[name] = difference;
     }
+  }
+  for (const auto& [name, trees] : commits) {
+    if (trees[0] != trees[1]) comparison.differences[name] = "commits";
   }
   return comparison;
 }
@@ -109,8 +127,7 @@ int run_replay(const Arguments& arguments) {
   }
   if (!ends_alike)
     say(cat("differs: the exit status was ", ending["exit_code"].dump(), " and is now ", report.outcome.exit_code()));
-  if (comparison.git_files != 0)
-    say(cat("not compared: ", counted(comparison.git_files, "file"), " of git's own data, which holds times"));
+  if (comparison.git_files != 0) say("git's own data holds times, so only the trees of its commits were compared");
   say(cat(is_same ? "the replay made the same changes" : "the replay differs", "  |  remand diff ", sandbox.folder().id,
           "  |  remand discard ", sandbox.folder().id));
   return is_same ? 0 : 1;
