@@ -172,6 +172,11 @@ ApplyReport apply_changes(const Store& store, const SandboxFolder& folder, const
       report.applied.push_back(&change);
     if (fate != Fate::taken && fate != Fate::done) ++report.remaining;
     takes_any_whole = takes_any_whole || fate == Fate::taken;
+    // Whoever reads that a file is held would otherwise take it to be out of the repository too.
+    for (const Flag& flag : change.flags) {
+      if (fate == Fate::taken && flag.rule == committed_rule && !report.left_out.empty())
+        report.notes.push_back(flag.reason);
+    }
   }
   if (list.edits.empty() && !takes_any_whole) return report;
 

@@ -138,9 +138,10 @@ class HistoryReader {
     const FoldedPath folded(join_path(tree_, path));
     for (const Rule& rule : was_there ? std::span<const Rule>() : rules_.rules) {
       if (rule.holds && rule.goes_by_name() && rule.paths.covers(folded) && !rule.excuses(folded))
-        history_.flags.push_back({file,
-                                  {"committed", cat(where, ", which the rule ", rule.id,
-                                                    " holds; a checkout or a push would bring it to life")}});
+        history_.flags.push_back(
+            {file,
+             {std::string(committed_rule),
+              cat(where, ", which the rule ", rule.id, " holds; a checkout or a push would bring it to life")}});
     }
   }
 

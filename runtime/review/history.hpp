@@ -8,6 +8,9 @@
 
 namespace remand {
 
+// Flags a commit that has a file which a rule holds. The commit itself lands.
+inline constexpr std::string_view committed_rule = "committed";
+
 struct CommittedFile {
   std::string path;
   // False when the diff of the working tree does not show this content.

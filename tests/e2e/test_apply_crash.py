@@ -1,4 +1,5 @@
 """Apply and undo are killed, or meet a full disk, at every call that writes. strace does both from outside."""
+import os
 import shutil
 import subprocess
 import tempfile
@@ -111,3 +112,14 @@ def test_an_edit_between_the_check_and_the_rename_is_a_conflict(box):
     assert b"during the apply" in apply.communicate()[1] and apply.returncode == 1
     (box.workspace / "gone/late").unlink()
     assert snapshot(box.workspace) == before
+
+
+def test_a_disk_that_really_fills_up_changes_nothing(box):
+    script = """mount -t tmpfs -o size=1m none .; cd "$PWD"; echo old > a; head -c 600K /dev/zero > ballast
+        as_caller="unshare --map-user=$0 --map-group=$1"
+        $as_caller remand run -q -c 'echo new > a; head -c 600K /dev/urandom > large'
+        $as_caller remand apply || echo $? $(cat a) $(ls -A)
+        rm ballast; $as_caller remand apply; echo $(cat a) $(ls -A)"""
+    done = box.call("unshare", "-rm", "sh", "-ec", script, str(os.getuid()), str(os.getgid()))
+    assert done.stdout == "125 old a ballast\nnew a large\n"
+    assert "No space left on device; nothing was changed" in done.stderr

@@ -1,4 +1,6 @@
 """Commits land whole, ref by ref, whatever git on the host has done meanwhile."""
+import os
+
 import pytest
 from harness import snapshot
 from review_helpers import assert_sound, flags, holds, paused, resume, subjects
@@ -188,3 +190,15 @@ def test_commits_land_in_a_submodule(clone):
     assert holds(clone.task(f"(cd libs/x; {COMMIT}); git commit -qam bump", "--apply")) == {}
     assert_sound(clone, cwd=clone.workspace / "libs/x")
     assert clone.host("git status -s") == ""
+
+
+@pytest.mark.parametrize("linked", ["home", "work", "work/.git"])
+def test_commits_land_when_the_home_the_workspace_or_the_git_directory_is_a_symlink(repo, linked):
+    real = (repo.root / linked).rename(repo.root / os.fsdecode(b"real:, \\\n\xff"))
+    (repo.root / linked).symlink_to(real)
+    before = subjects(repo)
+    repo.task("echo new > new; git add new; git commit -qm second", "--apply")
+    assert subjects(repo) == ["second", *before] and repo.host("git status --short") == ""
+    assert_sound(repo)
+    repo.remand("undo")
+    assert subjects(repo) == before and repo.host("git status --short") == ""

@@ -243,3 +243,10 @@ def test_control_characters_reach_no_terminal_through_any_command(box):
     for done in said:
         text = (done.stdout + done.stderr).decode()
         assert done.returncode != 125 and text and not set(text) & set("\033\u202e\u009b\r"), done.args
+
+
+def test_apply_says_when_a_held_file_lands_inside_a_commit(box):
+    box.repository({"a": "a"})
+    done = box.task("echo x > .envrc; git add -A; git commit -qm second", "--apply", status=3)
+    assert "has .envrc, which the rule direnv holds" in done["apply"]["notes"][0]
+    assert subjects(box) == ["second", "first"] and not (box.workspace / ".envrc").exists()

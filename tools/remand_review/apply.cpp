@@ -98,7 +98,7 @@ void tell(const std::string& id, const ChangeSet& set, const ApplyReport& report
                    ? "nothing was changed"
                    : "nothing was changed; --only or --interactive can take the other paths");
   for (const auto& path : report.merged) say(cat("merged ", printable(path), " with the host's newer edit"));
-  for (const auto& note : report.notes) say(note);
+  list_some(report.notes);
   if (!is_quiet) {
     say(report.changed_host
             ? cat("applied: ", report.applied.empty() ? "some of git's settings" : tally(report.applied),

@@ -1,6 +1,8 @@
 // `remand export`, `remand import`, and `remand audit verify` for a bundle.
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/path.hpp"
 #include "base/process.hpp"
 #include "bundle/bundle.hpp"
@@ -26,6 +28,10 @@ int run_export(const Arguments& arguments) {
   if (arguments.has("--json"))
     print_json(Json::object({{"version", 1}, {"id", folder.id}, {"digest", digest}}).set_bytes("path", *path));
   say(cat("exported ", folder.id, ", change set ", digest));
+  const Json findings = folder.read(ending_file_name)["findings"];
+  const auto is_secret = [](const Json& finding) { return finding["rule"].text() == secret_rule; };
+  if (std::any_of(findings.items().begin(), findings.items().end(), is_secret))
+    say("the bundle holds a secret's value, because the change set does");
   return 0;
 }
 

@@ -79,7 +79,7 @@ class Interview {
   void ask_about_file(const Change& change) {
     if (!standing_answer_) printer_.print_change(change);
     const bool is_edit = change.kind == Change::Kind::modified && change.before().is_file() &&
-                         change.after().is_file() && !paths_.locate(*change.entry);
+                         change.after().is_file() && !paths_.locate(*change.entry) && !change.has_flag(secret_rule);
     const auto hunks = is_edit && !standing_answer_ ? diff_states(set_, change.before(), change.after()) : std::nullopt;
     const char answer = ask(cat("Apply ", title_of(set_, change)), hunks && hunks->size() > 1);
     if (answer == 'n') wishes_.declined.push_back(&change);
