@@ -12,3 +12,11 @@ target_link_libraries(remand_manifest PUBLIC ${STATIC_IDN2} ${STATIC_UNISTRING})
 remand_library(runtime/gateway OpenSSL::SSL OpenSSL::Crypto ZLIB::ZLIB remand_host remand_jail Threads::Threads)
 target_include_directories(remand_gateway SYSTEM PRIVATE ${BOOST_HEADERS})
 remand_program(remand-gateway tools/remand_gateway remand_gateway -static-libstdc++ -static-libgcc)
+
+if(REMAND_TESTS)
+  remand_program(network-driver tests/network_driver remand_sandbox)
+  set_target_properties(network-driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+  # A supervisor looks for the gateway beside itself.
+  add_custom_command(TARGET network-driver POST_BUILD
+                     COMMAND ${CMAKE_COMMAND} -E create_symlink ../bin/remand-gateway test-bin/remand-gateway)
+endif()

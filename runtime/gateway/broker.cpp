@@ -35,32 +35,20 @@ Json secret_grant(const Secret& secret, const Json& keys) {
   return Json::object({{"secrets", Json::array().push(Json::object({{"name", secret.name}}).merge(keys))}});
 }
 
-}  // namespace
-
-void Broker::provide(std::string_view name, std::string placeholder, std::string value,
-                     std::optional<std::uint64_t> expires_ms) {
-  const auto secret = std::find_if(secrets_.begin(), secrets_.end(), [&](const auto& any) { return any.name == name; });
-  if (secret == secrets_.end()) throw std::invalid_argument("a value came for a secret that is not declared");
-  std::erase_if(leases_, [&](const Lease& lease) { return lease.placeholder == placeholder; });
-  leases_.push_back({&*secret, std::move(placeholder), std::move(value), expires_ms});
-
-  Disguises current;
-  for (const auto& lease : leases_) {
-    for (auto& disguise : disguises_for(lease.value, lease.placeholder)) current.push_back(std::move(disguise));
-  }
-  std::erase_if(disguises_, [&](const Disguise& old) {
-    return std::any_of(current.begin(), current.end(), [&](const auto& any) { return any.value == old.value; });
-  });
-  disguises_.resize(std::min(disguises_.size(), most_old_disguises));
-  disguises_.insert(disguises_.begin(), current.begin(), current.end());
+bool has_value_of(const Disguises& disguises, const Disguise& other) {
+  return std::any_of(disguises.begin(), disguises.end(), [&](const auto& any) { return any.value == other.value; });
 }
 
-void Broker::check_use(const Lease& lease, const Route& route, const Request& request, std::uint64_t now_ms) const {
-  const Secret& secret = *lease.secret;
+std::string title_of_use(const Lease& lease, const Route& route, const Request& request) {
+  return cat(lease.secret.name, " for ", route.title_of(request));
+}
+
+void check_use(const Lease& lease, const Route& route, const Request& request, std::uint64_t now_ms) {
+  const Secret& secret = lease.secret;
   const auto refuse = [&](std::string reason, Json grant) {
-    throw Refusal({"secret", cat(secret.name, " for ", route.title_of(request)), std::move(reason), std::move(grant)});
+    throw Refusal({"secret", title_of_use(lease, route, request), std::move(reason), std::move(grant)});
   };
-  if (is_withdrawn_) refuse("the secret was withdrawn when the command was cancelled", Json::object());
+  if (!lease.ending.empty()) refuse(lease.ending, Json::object());
   if (lease.expires_ms && now_ms >= *lease.expires_ms) {
     const std::uint64_t ttl_ms = secret.ttl_ms.value_or(0);
     const std::uint64_t needed_s = (ttl_ms + now_ms - *lease.expires_ms) / 1000 + 1;
@@ -80,14 +68,40 @@ void Broker::check_use(const Lease& lease, const Route& route, const Request& re
     refuse(cat("the request is outside the secret's ", join(missing.keys(), " and ")), secret_grant(secret, missing));
 }
 
+}  // namespace
+
+void Broker::provide(const std::vector<Lease>& leases) {
+  leases_.clear();
+  Disguises current;
+  // The newest first, since a value that several leases have is shown as the first one's placeholder.
+  for (auto lease = leases.rbegin(); lease != leases.rend(); ++lease) {
+    leases_.insert(leases_.begin(), std::make_shared<const Lease>(*lease));
+    for (auto& disguise : disguises_for(lease->value, lease->placeholder)) {
+      if (!has_value_of(current, disguise)) current.push_back(std::move(disguise));
+    }
+  }
+  std::erase_if(disguises_, [&](const Disguise& old) { return has_value_of(current, old); });
+  disguises_.resize(std::min(disguises_.size(), most_old_disguises));
+  disguises_.insert(disguises_.begin(), current.begin(), current.end());
+}
+
+std::optional<Denial> Broker::check_ending(const Lease& used, const Route& route, const Request& request) const {
+  const auto now = std::find_if(leases_.begin(), leases_.end(),
+                                [&](const auto& any) { return any->placeholder == used.placeholder; });
+  if (now != leases_.end() && (*now)->ending.empty()) return std::nullopt;
+  return Denial{"secret", title_of_use(used, route, request),
+                now != leases_.end() ? (*now)->ending : "the secret was withdrawn"};
+}
+
 Brokered Broker::fill(HttpHead& head, const Route& route, const Request& request, bool is_over_tls,
                       std::uint64_t now_ms) const {
   Brokered outcome;
-  for (const Lease& lease : leases_) {
+  for (const auto& shared : leases_) {
+    const Lease& lease = *shared;
     const auto has_it = [&](const HttpField& field) { return shows(field, lease.placeholder); };
     if (std::none_of(head.fields.begin(), head.fields.end(), has_it)) continue;
-    const Secret& secret = *lease.secret;
-    const std::string target = cat(secret.name, " for ", route.title_of(request));
+    const Secret& secret = lease.secret;
+    const std::string target = title_of_use(lease, route, request);
     if (!secret.is_for(route.host())) {
       outcome.withheld.push_back({"secret", target, "the secret is not for this host, which got only the placeholder",
                                   secret_grant(secret, Json::object({{"hosts", Strings{route.host()}}}))});
@@ -97,7 +111,7 @@ Brokered Broker::fill(HttpHead& head, const Route& route, const Request& request
     } else {
       check_use(lease, route, request, now_ms);
       for (auto& field : head.fields) substitute(field, lease.placeholder, lease.value);
-      outcome.used.push_back(&secret);
+      outcome.used.push_back(shared);
     }
   }
   return outcome;

@@ -1,5 +1,9 @@
 #include "gateway/connection.hpp"
 
+#include <poll.h>
+
+#include <algorithm>
+
 #include "base/sockets.hpp"
 #include "gateway/system_network.hpp"
 #include "jail/network.hpp"
@@ -9,15 +13,28 @@ namespace {
 
 constexpr std::uint64_t proxy_patience_ms = 60'000;
 
+Port port_of_peer(FdView socket) {
+  SocketAddress peer;
+  return ::getpeername(socket.number(), peer.get(), &peer.size) == 0 ? peer.endpoint().port : 0;
+}
+
+bool has_hung_up(FdView socket) {
+  pollfd watched{socket.number(), POLLRDHUP, 0};
+  return ::poll(&watched, 1, 0) > 0;
+}
+
 }  // namespace
 
-Connection::Connection(Services& shared, Fd accepted, Route destination)
+Connection::Connection(Services& shared, Fd accepted, Route destination, std::optional<Door> port_door)
     : services(shared),
       route(std::move(destination)),
       client(std::move(accepted)),
       upload{shared.upload},
       download{shared.download},
-      number_(++shared.last_number) {
+      number_(++shared.last_number),
+      port_door_(port_door),
+      is_inbound_(port_door && port_door->kind == Door::Kind::published_port),
+      client_port_(port_of_peer(client.socket().fd())) {
   services.open.insert(this);
 }
 
@@ -31,17 +48,71 @@ Refusal Connection::refusal(std::string reason, Json grant, unsigned status) con
   return Refusal({"connect", route.text(), std::move(reason), std::move(grant)}, status);
 }
 
-Task<> Connection::report(const Refusal& refused) const { return services.supervisor.deny(refused.denial); }
+Json Connection::origin() const { return is_inbound_ ? Json::object() : Json::object({{"tcp", client_port_}}); }
+
+Task<> Connection::report(const Refusal& refused) const {
+  if (!refused.is_logged) co_await services.supervisor.deny(refused.denial, origin());
+}
 
 Task<> Connection::report(const Failure& failure) {
   failure_ = failure.what();
   const std::string message = cat("cannot reach ", route.text(), is_inbound_ ? " inside: " : ": ", failure.what());
-  return services.supervisor.ask("failure", Json::object({{"message", message}}));
+  return services.supervisor.report("failure", origin().set("message", message));
 }
 
 void Connection::abort() {
   client.socket().abort();
   if (server) server->socket().abort();
+}
+
+Task<> Connection::ask_to_connect() {
+  if (std::exchange(has_asked_, true) || !services.terms->asks) co_return;
+  Json fields = Json::object();
+  if (is_inbound_) fields.set("inbound", true);
+  co_await ask("connect", std::move(fields));
+}
+
+Task<> Connection::ask(const char* action, Json fields) {
+  Json question = origin().set("action", action).set("fields", record().merge(fields));
+  const Json answer = co_await services.supervisor.ask("question", std::move(question));
+  client.socket().throw_if_aborted();
+  if (answer.find("denial") == nullptr) co_return;
+  Refusal refused(Denial::from_json(answer["denial"]));
+  refused.is_logged = true;
+  throw Refusal(std::move(refused));
+}
+
+// The entry that pinned the name, or admitted its address, may have ended while another still grants it.
+bool Connection::leads_where_it_may(const Route& fresh) const {
+  const auto text_of = [](const std::optional<HostAndPort>& place) {
+    return place ? join_port(place->host, place->port.value_or(0)) : "";
+  };
+  if (text_of(fresh.pinned_place()) != text_of(route.pinned_place())) return false;
+  const auto is_admitted = [&](const Endpoint& any) { return fresh.admits(any.address) || !route.admits(any.address); };
+  return std::all_of(endpoints_.begin(), endpoints_.end(), is_admitted);
+}
+
+void Connection::reconsider(const std::set<Door>& doors) {
+  constexpr const char* ended = "the grant under which this connection was made has ended";
+  if (port_door_) {
+    const Port listening = port_door_->place.port;
+    const Json pair = Json::object(
+        {{"inside", is_inbound_ ? route.port() : listening}, {"host", is_inbound_ ? listening : route.port()}});
+    const Json ports = Json::object({{is_inbound_ ? "publish" : "host", Json::array().push(pair)}});
+    if (!doors.contains(*port_door_)) cut({"connect", route.text(), ended, Json::object({{"ports", ports}})});
+    return;
+  }
+  Route fresh = services.route_to(route.host(), route.port());
+  const bool may_stay = fresh.is_granted() && leads_where_it_may(fresh) && !(is_opaque && fresh.is_narrowed());
+  if (!may_stay) return cut({"connect", route.text(), ended, route.grant()});
+  route = std::move(fresh);
+  if (auto denial = recheck_request ? recheck_request() : std::nullopt) cut(std::move(*denial));
+}
+
+// A client that has left was denied nothing.
+void Connection::cut(Denial denial) {
+  if (!cut_for_ && !has_hung_up(client.socket().fd())) cut_for_ = std::move(denial);
+  abort();
 }
 
 Task<> Connection::run(Task<> session) {
@@ -65,6 +136,7 @@ Task<> Connection::run(Task<> session) {
   } catch (const Broken&) {
     is_whole = false;
   }
+  if (cut_for_ && !refused) refused.emplace(*cut_for_);
   if (refused) co_await report(*refused);
   if (failed) co_await report(*failed);
   if (!is_whole) client.socket().reset_on_close();
@@ -81,10 +153,14 @@ Task<Fd> Connection::announce_and_connect(Endpoint endpoint, std::uint64_t patie
   if (is_inbound_) attempt.set("inbound", true);
   is_announced_ = true;
   co_await services.supervisor.announce("connect", std::move(attempt));
+  // The grant may have ended during any wait.
+  client.socket().throw_if_aborted();
   const int family = family_of(endpoint.address);
   Fd socket =
       is_inbound_ ? socket_inside(FdView(services.brief.socket_source), family) : make_socket(family, SOCK_STREAM);
-  co_return co_await connect_socket(std::move(socket), endpoint, patience_ms);
+  socket = co_await connect_socket(std::move(socket), endpoint, patience_ms);
+  client.socket().throw_if_aborted();
+  co_return socket;
 }
 
 Task<> Connection::dial(bool is_plain_http) {
@@ -93,6 +169,9 @@ Task<> Connection::dial(bool is_plain_http) {
   server.reset();
   has_sent_request = false;
   if (endpoints_.empty()) {
+    // Before the look-up, which leaves the machine too.
+    co_await ask_to_connect();
+    client.socket().throw_if_aborted();
     proxy_ = choose_proxy(proxies, route, is_plain_http);
     endpoints_ = co_await find_endpoints(outside, route, proxy_);
   }
@@ -104,9 +183,9 @@ Task<> Connection::dial(bool is_plain_http) {
   }
 }
 
-Task<> Connection::dial_loopback(bool is_inbound) {
-  is_inbound_ = is_inbound;
-  owes_upload = !is_inbound;
+Task<> Connection::dial_loopback() {
+  owes_upload = !is_inbound_;
+  co_await ask_to_connect();
   std::optional<Failure> first_failure;
   // A server that was told "localhost" may have bound either.
   for (const Address& address : std::array<Address, 2>{loopback_v4, loopback_v6}) {

@@ -17,37 +17,49 @@ struct Services {
   const GatewayBrief& brief;
   SupervisorLink& supervisor;
   TlsSessions& tls;
-  Broker broker;
   ByteBudget upload;
   ByteBudget download;
+  std::shared_ptr<const GatewayTerms> terms;
+  Broker broker;
   std::set<Connection*> open;
   std::uint64_t last_number = 0;
+
+  Route route_to(std::string host, Port port) const { return {{terms, &terms->grants}, std::move(host), port}; }
 };
 
 class Connection {
  public:
-  Connection(Services& shared, Fd accepted, Route destination);
+  // One that came through a port's door has that.
+  Connection(Services& shared, Fd accepted, Route destination, std::optional<Door> port_door);
   Connection(const Connection&) = delete;
   ~Connection();
 
   // Runs a session, and tells the supervisor whatever there is to tell about its end.
   Task<> run(Task<> session);
+  // Each throws a Refusal when the supervisor wants to be asked, and says no. The first asks only once.
+  Task<> ask_to_connect();
+  Task<> ask(const char* action, Json fields);
+  // After the terms have changed. Cuts the connection if they would not allow it.
+  void reconsider(const std::set<Door>& doors);
+
   // To the route's host. Throws a Refusal or a Failure.
   Task<> dial(bool is_plain_http);
   // To a port on the loopback of the host or, for an inbound connection, of the sandbox.
-  Task<> dial_loopback(bool is_inbound);
+  Task<> dial_loopback();
   // Until both sides have finished.
   Task<> relay(FirstLineWatch* watch = nullptr);
   void abort();
 
   // The fields with which each of its records begins.
   Json record() const;
+  // For `SupervisorLink::deny`.
+  Json origin() const;
   Task<> report(const Refusal& refusal) const;
   Task<> report(const Failure& failure);
   Refusal refusal(std::string reason, Json grant = Json::object(), unsigned status = 403) const;
 
   Services& services;
-  const Route route;
+  Route route;
   Stream client;
   std::optional<Stream> server;
   // Set while `server` is a proxy that takes whole requests.
@@ -59,9 +71,15 @@ class Connection {
   Meter download;
   // False once all that the workload sent has been passed on.
   bool owes_upload = true;
+  // Its bytes pass unread.
+  bool is_opaque = false;
+  // Set while a request is under way: why the terms do not allow that any more.
+  std::function<std::optional<Denial>()> recheck_request;
 
  private:
   Task<Fd> announce_and_connect(Endpoint endpoint, std::uint64_t patience_ms);
+  bool leads_where_it_may(const Route& fresh) const;
+  void cut(Denial denial);
   Task<> open_tunnel(const Proxy& proxy);
   Task<> relay_upload(Stream& inside, Stream& outside, FirstLineWatch* watch);
 
@@ -69,7 +87,12 @@ class Connection {
   const Proxy* proxy_ = nullptr;
   // Kept, so that a second dial goes where the first was checked to go.
   std::vector<Endpoint> endpoints_;
-  bool is_inbound_ = false;
+  std::optional<Door> port_door_;
+  bool is_inbound_;
+  // Of the client. It cannot be asked for once the client has reset the connection.
+  Port client_port_;
+  bool has_asked_ = false;
+  std::optional<Denial> cut_for_;
   bool is_announced_ = false;
   std::optional<std::string> failure_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/error.hpp"
 #include "base/sockets.hpp"
 #include "gateway/sessions.hpp"
 #include "jail/network.hpp"
@@ -39,21 +40,56 @@ Denial denial_of_port(const std::string& host, Port port, std::string reason) {
           egress_grant(Json::object({{"host", host}, {"ports", Json::array().push(port)}}))};
 }
 
+// Servers look their clients' addresses up unasked, and no grant would give those a name.
+bool is_local_name(std::string_view name) {
+  return name.ends_with(".in-addr.arpa") || name.ends_with(".ip6.arpa") || name == "localhost" ||
+         name == sandbox_host_name;
+}
+
+// The socket is closed only when its task next runs, and its port must be free at once.
+void stop_listening(Socket& listener) {
+  ::shutdown(listener.number(), SHUT_RDWR);
+  listener.abort();
+}
+
 }  // namespace
 
 Entrances::Entrances(Services& services) : services_(services), brief_(services.brief) {
-  for (const auto& [kind, descriptor, destination] : brief_.listeners) {
-    Session session = serve_egress;
-    if (kind != StandingListener::Kind::address) {
-      session = [is_inbound = kind == StandingListener::Kind::published_port](Connection& connection) {
-        return serve_port(connection, is_inbound);
-      };
-    }
-    const std::string host = kind == StandingListener::Kind::address ? destination.address.text() : "localhost";
-    spawn(accept_all(std::make_shared<Socket>(Fd(descriptor)), Route(brief_.grants, host, destination.port), session));
-  }
+  for (const auto& [door, descriptor] : brief_.listeners) inherited_[door] = Fd(descriptor);
   spawn(answer_queries());
   for (const int watcher : brief_.refusal_watchers) spawn(watch(Fd(watcher)));
+}
+
+std::optional<std::string> Entrances::follow_terms() {
+  const NetworkGrants& grants = services_.terms->grants;
+  const std::set<Door> wanted = doors_for(grants);
+  for (Connection* connection : services_.open) connection->reconsider(wanted);
+  for (auto& [name, stand_in] : stand_ins_) listen_at_ports(name, stand_in, granted_ports(grants, name));
+  return open_doors(wanted);
+}
+
+std::optional<std::string> Entrances::open_doors(const std::set<Door>& wanted) {
+  std::erase_if(doors_, [&](const auto& entry) {
+    if (!wanted.contains(entry.first)) stop_listening(*entry.second);
+    return !wanted.contains(entry.first);
+  });
+  std::erase_if(inherited_, [&](const auto& entry) { return !wanted.contains(entry.first); });
+  std::optional<std::string> failure;
+  for (const Door& door : wanted) {
+    if (doors_.contains(door)) continue;
+    try {
+      const auto inherited = inherited_.extract(door);
+      Fd socket =
+          inherited ? std::move(inherited.mapped()) : open_door(FdView(brief_.socket_source), door, brief_.redirects);
+      if (!socket) continue;
+      doors_[door] = door.kind == Door::Kind::address
+                         ? start_accepting(std::move(socket), door.place.address.text(), door.leads_to)
+                         : start_accepting(std::move(socket), "localhost", door.leads_to, door);
+    } catch (const Error& error) {
+      if (!failure) failure = error.what();
+    }
+  }
+  return failure;
 }
 
 bool Entrances::has_backlog() const {
@@ -62,14 +98,21 @@ bool Entrances::has_backlog() const {
          std::any_of(brief_.refusal_watchers.begin(), brief_.refusal_watchers.end(), has_input);
 }
 
-Task<> Entrances::accept_all(std::shared_ptr<Socket> listener, Route route, Session session) {
+Entrances::Listener Entrances::start_accepting(Fd socket, std::string host, Port port, std::optional<Door> port_door) {
+  auto listener = std::make_shared<Socket>(std::move(socket));
+  spawn(accept_all(listener, std::move(host), port, port_door));
+  return listener;
+}
+
+Task<> Entrances::accept_all(Listener listener, std::string host, Port port, std::optional<Door> port_door) {
   try {
     for (;;) {
+      listener->throw_if_aborted();
       // Those over the limit are still open while their denial is logged.
       const bool is_crowded = services_.open.size() > brief_.limits.connections + 64;
       Fd accepted(is_crowded ? -1 : ::accept4(listener->number(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
       if (accepted) {
-        spawn(serve(std::move(accepted), route, session));
+        spawn(serve(std::move(accepted), services_.route_to(host, port), port_door));
       } else if (!is_crowded && errno == EAGAIN) {
         co_await listener->readable();
       } else {
@@ -81,8 +124,9 @@ Task<> Entrances::accept_all(std::shared_ptr<Socket> listener, Route route, Sess
   }
 }
 
-Task<> Entrances::serve(Fd accepted, Route route, Session session) {
-  Connection connection(services_, std::move(accepted), std::move(route));
+Task<> Entrances::serve(Fd accepted, Route route, std::optional<Door> port_door) {
+  Connection connection(services_, std::move(accepted), std::move(route), port_door);
+  const auto session = port_door ? serve_port : serve_egress;
   co_await connection.run(session(connection));
 }
 
@@ -92,20 +136,21 @@ Task<> Entrances::answer_queries() {
   for (SocketAddress asker;;) {
     auto query = parse_dns_query(co_await receive(resolver, buffer, asker));
     if (!query) continue;
-    const std::string reply = co_await answer(std::move(*query));
+    const std::string reply = co_await answer(std::move(*query), asker.endpoint().port);
     ::sendto(resolver.number(), reply.data(), reply.size(), 0, asker.get(), asker.size);
   }
 }
 
 // No query goes any further than this, whatever its name or type.
-Task<std::string> Entrances::answer(DnsQuery query) {
+Task<std::string> Entrances::answer(DnsQuery query, Port asker) {
   const auto name = parse_host_name(query.name);
-  // Servers look their clients' addresses up unasked, and no grant would give those a name.
-  const bool is_local = name && (name->ends_with(".arpa") || *name == "localhost" || *name == sandbox_host_name);
-  const std::vector<Port> ports = name && !is_local ? granted_ports(brief_.grants, *name) : std::vector<Port>();
+  const bool is_local = name && is_local_name(*name);
+  const std::vector<Port> ports =
+      name && !is_local ? granted_ports(services_.terms->grants, *name) : std::vector<Port>();
   if (ports.empty() && !is_local) {
     const Denial denial = denial_of_name(query, name);
-    co_await services_.supervisor.deny(denial);
+    Json origin = Json::object().set("udp", asker);
+    co_await services_.supervisor.deny(denial, std::move(origin));
     co_return dns_reply(query, DnsStatus::no_such_name);
   }
   std::optional<Address> address;
@@ -121,37 +166,43 @@ Task<std::string> Entrances::answer(DnsQuery query) {
 // connection is refused by the kernel itself.
 std::optional<Address> Entrances::stand_in_for(const std::string& name, const std::vector<Port>& ports) {
   if (!stand_ins_.contains(name)) {
-    while (!stand_ins_.empty() && listeners_ + ports.size() > most_listeners) forget_oldest_name();
-    StandIn fresh{Address::v4(first_stand_in + addresses_given_++ % stand_in_count)};
-    for (const Port port : ports) {
-      Fd listener = listen_inside(FdView(brief_.socket_source), {fresh.address, port}, brief_.redirects);
-      if (!listener) {
-        const std::string cause = errno == EADDRINUSE ? "a server inside has that port on every address, and this "
-                                                        "kernel has no nftables to redirect with. Bind it to 127.0.0.1"
-                                                      : std::strerror(errno);
-        if (errno != EPIPE)
-          services_.supervisor.tell("failure",
-                                    Json::object({{"message", cat("cannot serve ", name, ':', port, ": ", cause)}}));
-        continue;
-      }
-      fresh.listeners.push_back(std::make_shared<Socket>(std::move(listener)));
-      spawn(accept_all(fresh.listeners.back(), Route(brief_.grants, name, port), serve_egress));
-    }
-    if (fresh.listeners.empty()) return std::nullopt;
-    listeners_ += fresh.listeners.size();
-    stand_ins_[name] = std::move(fresh);
+    while (!stand_ins_.empty() && std::max(listeners_, stand_ins_.size()) + ports.size() > most_listeners)
+      forget_oldest_name();
+    stand_ins_[name].address = Address::v4(first_stand_in + addresses_given_++ % stand_in_count);
   }
   StandIn& stand_in = stand_ins_[name];
   stand_in.last_asked = ++queries_;
-  return stand_in.address;
+  listen_at_ports(name, stand_in, ports);
+  return stand_in.listeners.empty() ? std::nullopt : std::optional(stand_in.address);
+}
+
+// A name keeps its address when its grant ends, because a program may remember it until the next.
+void Entrances::listen_at_ports(const std::string& name, StandIn& stand_in, const std::vector<Port>& ports) {
+  listeners_ -= std::erase_if(stand_in.listeners, [&](const auto& entry) {
+    const bool is_granted = std::binary_search(ports.begin(), ports.end(), entry.first);
+    if (!is_granted) stop_listening(*entry.second);
+    return !is_granted;
+  });
+  for (const Port port : ports) {
+    if (stand_in.listeners.contains(port)) continue;
+    if (Fd socket = listen_inside(FdView(brief_.socket_source), {stand_in.address, port}, brief_.redirects)) {
+      stand_in.listeners[port] = start_accepting(std::move(socket), name, port);
+      ++listeners_;
+    } else if (errno != EPIPE) {
+      const std::string cause = errno == EADDRINUSE
+                                    ? "a server inside has that port on every address. Bind it to 127.0.0.1"
+                                    : std::strerror(errno);
+      services_.supervisor.tell("failure",
+                                Json::object({{"message", cat("cannot serve ", name, ':', port, ": ", cause)}}));
+    }
+  }
 }
 
 void Entrances::forget_oldest_name() {
   const auto oldest = std::min_element(stand_ins_.begin(), stand_ins_.end(), [](const auto& a, const auto& b) {
     return a.second.last_asked < b.second.last_asked;
   });
-  for (const auto& listener : oldest->second.listeners) listener->abort();
-  listeners_ -= oldest->second.listeners.size();
+  listen_at_ports(oldest->first, oldest->second, {});
   stand_ins_.erase(oldest);
 }
 
@@ -170,7 +221,7 @@ Task<> Entrances::watch(Fd watcher) {
 Task<> Entrances::explain(TurnedAway attempt) {
   const auto& [address, port] = attempt.destination;
   if (address == loopback_v4 || address == loopback_v6 || address == sandbox_address) {
-    if (attempt.is_tcp) co_await services_.supervisor.ask("refused", Json::object().set("port", port));
+    if (attempt.is_tcp) co_await services_.supervisor.report("refused", Json::object().set("port", port));
     co_return;
   }
   const auto named = std::find_if(stand_ins_.begin(), stand_ins_.end(), [&](const auto& entry) {

@@ -10,31 +10,40 @@ namespace remand {
 
 class Entrances {
  public:
-  // Starts to serve all of the brief's sockets.
+  // Starts to serve the resolver and the watchers. `follow_terms` does the rest.
   explicit Entrances(Services& services);
 
+  // Listens where the terms now grant something, and nowhere else. Returns why a door cannot be opened.
+  std::optional<std::string> follow_terms();
   // Whether a query or a refusal has yet to be read.
   bool has_backlog() const;
 
  private:
-  using Session = std::function<Task<>(Connection&)>;
+  using Listener = std::shared_ptr<Socket>;
+
   struct StandIn {
     Address address;
-    std::vector<std::shared_ptr<Socket>> listeners;
+    std::map<Port, Listener> listeners;
     std::uint64_t last_asked = 0;
   };
 
-  Task<> accept_all(std::shared_ptr<Socket> listener, Route route, Session session);
-  Task<> serve(Fd accepted, Route route, Session session);
+  Listener start_accepting(Fd socket, std::string host, Port port, std::optional<Door> port_door = {});
+  Task<> accept_all(Listener listener, std::string host, Port port, std::optional<Door> port_door);
+  Task<> serve(Fd accepted, Route route, std::optional<Door> port_door);
+  std::optional<std::string> open_doors(const std::set<Door>& wanted);
   Task<> answer_queries();
-  Task<std::string> answer(DnsQuery query);
+  Task<std::string> answer(DnsQuery query, Port asker);
   std::optional<Address> stand_in_for(const std::string& name, const std::vector<Port>& ports);
+  void listen_at_ports(const std::string& name, StandIn& stand_in, const std::vector<Port>& ports);
   void forget_oldest_name();
   Task<> watch(Fd watcher);
   Task<> explain(TurnedAway attempt);
 
   Services& services_;
   const GatewayBrief& brief_;
+  // Those that the supervisor opened, until the first terms have come.
+  std::map<Door, Fd> inherited_;
+  std::map<Door, Listener> doors_;
   std::map<std::string, StandIn> stand_ins_;
   std::uint32_t addresses_given_ = 0;
   std::uint64_t queries_ = 0;

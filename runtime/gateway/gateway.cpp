@@ -23,12 +23,10 @@ TlsSessions prepare_tls(const GatewayBrief& brief) {
   TlsSessions tls(brief.roots_folder, host_roots);
   if (!bundle) return tls;
   Strings roots = certificates_in(host_roots);
-  for (const auto& rule : brief.grants.egress) {
-    for (auto& root : certificates_in(rule.ca_text)) {
-      if (!contains(roots, root)) roots.push_back(std::move(root));
-    }
+  for (auto& root : certificates_in(brief.added_roots)) {
+    if (!contains(roots, root)) roots.push_back(std::move(root));
   }
-  if (brief.grants.inspects_requests()) roots.push_back(tls.authority().root_der());
+  if (brief.has_authority) roots.push_back(tls.authority().root_der());
   write_all(bundle, pem_bundle(roots), "the trust roots");
   if (java_store) write_all(java_store, java_trust_store(roots), "Java's trust roots");
   return tls;
@@ -37,23 +35,18 @@ TlsSessions prepare_tls(const GatewayBrief& brief) {
 class Gateway {
  public:
   Gateway(const GatewayBrief& brief, SupervisorLink& supervisor, TlsSessions& tls)
-      : services_{brief,
-                  supervisor,
-                  tls,
-                  Broker(brief.grants.secrets),
-                  budget("upload", brief.limits.upload_bytes),
-                  budget("download", brief.limits.download_bytes)} {}
+      : services_{brief, supervisor, tls,
+
+                  budget("upload", brief.limits.upload_bytes), budget("download", brief.limits.download_bytes)} {}
 
   void obey(const Json& message) {
     const std::string& kind = message["kind"].text();
-    if (kind == "secret") {
-      const Json& expiry = message["expires_ms"];
-      services_.broker.provide(message["name"].text(), message["placeholder"].text(), message.bytes("value"),
-                               expiry.is(Json::Kind::null) ? std::nullopt : std::optional(expiry.integer()));
-    } else if (kind == "withdraw") {
-      services_.broker.withdraw_all();
-    } else if (kind == "open") {
-      entrances_.emplace(services_);
+    if (kind == "terms") {
+      services_.terms = std::make_shared<const GatewayTerms>(GatewayTerms::from_json(message));
+      services_.broker.provide(services_.terms->leases);
+      door_failure_ = (entrances_ ? *entrances_ : entrances_.emplace(services_)).follow_terms();
+    } else if (kind == "sync") {
+      spawn(sync(message["number"].integer()));
     } else if (kind == "finish") {
       spawn(finish());
     }
@@ -72,6 +65,23 @@ class Gateway {
     return std::any_of(services_.open.begin(), services_.open.end(), [](auto* any) { return any->owes_upload; });
   }
 
+  // Other commands may keep the gateway busy for ever, so this waits only briefly for it to catch up.
+  Task<> sync(std::int64_t number) {
+    constexpr std::uint64_t patience_ms = 50;
+    const std::uint64_t start = elapsed_ms();
+    for (;;) {
+      for (int turn = 0; turn < 4; ++turn) co_await take_turns();
+      if (!entrances_ || !entrances_->has_backlog() || elapsed_ms() - start > patience_ms) break;
+      co_await sleep_for(1);
+    }
+    services_.supervisor.tell("synced",
+                              Json::object().set("number", number).set("error", door_failure_).merge(totals()));
+  }
+
+  Json totals() const {
+    return Json::object({{"upload", services_.upload.used()}, {"download", services_.download.used()}});
+  }
+
   // A command may send its last bytes and exit before the gateway has so much as accepted them.
   Task<> finish() {
     constexpr std::uint64_t patience_ms = 1000;
@@ -86,12 +96,12 @@ class Gateway {
       for (int turn = 0; turn < 4; ++turn) co_await take_turns();
       if (has_work_left()) co_await sleep_for(1);
     } while (has_work_left() && elapsed_ms() - cut_at < patience_with_records_ms);
-    services_.supervisor.tell(
-        "finished", Json::object().set("upload", services_.upload.used()).set("download", services_.download.used()));
+    services_.supervisor.tell("finished", totals());
   }
 
   Services services_;
   std::optional<Entrances> entrances_;
+  std::optional<std::string> door_failure_;
 };
 
 GatewayBrief read_brief(FdView channel, std::string& unread) {

@@ -40,11 +40,9 @@ class BodyWriter {
 class Exchange {
  public:
   explicit Exchange(Connection& connection)
-      : connection_(connection),
-        client_(connection.client),
-        route_(connection.route),
-        services_(connection.services),
-        disguises_(route_.has_secrets() ? services_.broker.disguises() : no_disguises()) {}
+      : connection_(connection), client_(connection.client), route_(connection.route), services_(connection.services) {}
+  Exchange(const Exchange&) = delete;
+  ~Exchange() { connection_.recheck_request = nullptr; }
 
   // True when the connection can carry another.
   Task<bool> run() {
@@ -85,11 +83,16 @@ class Exchange {
     connection_.owes_upload = true;
     if (!co_await receive_head(client_, request_)) co_return false;
     HttpHead& head = request_.head();
-    const Request request = admit_request(head, route_);
+    const auto terms = services_.terms;
+    admitted_ = admit_request(head, route_);
+    if (terms->asks) co_await ask_supervisor();
     co_await reach_server();
-    const Brokered brokered = services_.broker.fill(head, route_, request, client_.has_tls(), boot_clock_ms());
-    co_await announce(request, brokered);
-
+    if (services_.terms != terms) admitted_ = admit_request(head, route_);
+    brokered_ = services_.broker.fill(head, route_, admitted_, client_.has_tls(), boot_clock_ms());
+    if (route_.has_secrets()) disguises_ = &services_.broker.disguises();
+    connection_.recheck_request = [this] { return recheck(); };
+    co_await announce(admitted_, brokered_);
+    client_.socket().throw_if_aborted();
     if (const Proxy* proxy = connection_.plain_proxy) {
       head.target = cat("http://", route_.text(), head.target == "*" ? "" : head.target);
       if (!proxy->authorization.empty()) head.set("Proxy-Authorization", proxy->authorization);
@@ -100,6 +103,23 @@ class Exchange {
     keeps_alive_ = keeps_alive_ && request_.is_done();
     if (!keeps_alive_) co_await close_in_good_order();
     co_return keeps_alive_;
+  }
+
+  Task<> ask_supervisor() {
+    co_await connection_.ask_to_connect();
+    const auto& path = admitted_.path;
+    Json fields = Json::object().set("method", admitted_.method).set("tls", client_.has_tls());
+    fields.set("path", path ? path->narrow_reading() : admitted_.raw_path);
+    fields.set("decoded_path", path ? path->wide_reading() : admitted_.raw_path);
+    co_await connection_.ask("request", std::move(fields));
+  }
+
+  // A stream or a WebSocket would otherwise outlast the grant or the secret that opened it.
+  std::optional<Denial> recheck() const {
+    for (const auto& lease : brokered_.used) {
+      if (auto denial = services_.broker.check_ending(*lease, route_, admitted_)) return denial;
+    }
+    return route_.check(admitted_);
   }
 
   void queue_head(HttpHead& head) {
@@ -140,10 +160,11 @@ class Exchange {
 
   Task<> announce(const Request& request, const Brokered& brokered) {
     SupervisorLink& supervisor = services_.supervisor;
-    for (const Denial& denial : brokered.withheld) co_await supervisor.deny(denial);
+    for (const Denial& denial : brokered.withheld) co_await supervisor.deny(denial, connection_.origin());
     Json record = record_of(request).set("tls", client_.has_tls());
     co_await supervisor.announce("request", std::move(record));
-    for (const Secret* secret : brokered.used) {
+    for (const auto& lease : brokered.used) {
+      const Secret* secret = &lease->secret;
       record = Json::object().set("event", "used").set("name", secret->name).merge(record_of(request));
       if (!secret->identity.empty()) record.set("identity", secret->identity);
       co_await supervisor.announce("secret", std::move(record));
@@ -217,7 +238,7 @@ class Exchange {
     HttpHead& head = response.head();
     Strings codings = head.tokens("content-encoding");
     std::erase_if(codings, [](const std::string& coding) { return coding.empty() || coding == "identity"; });
-    if (disguises_.empty() || codings.empty() || response.is_done()) return nullptr;
+    if (disguises_->empty() || codings.empty() || response.is_done()) return nullptr;
     if (codings.size() != 1 || !contains({"gzip", "x-gzip", "deflate"}, codings[0]))
       throw Failure("its response is in an encoding that cannot be searched for secrets");
     head.remove("content-encoding");
@@ -238,7 +259,7 @@ class Exchange {
     queue_response_head(head);
     if (response.is_done()) co_return co_await client_.flush();
 
-    BodyWriter writer(client_, response.is_chunked(), disguises_);
+    BodyWriter writer(client_, response.is_chunked(), *disguises_);
     const ByteSink take = [&](std::string_view bytes) {
       if (inflater) return inflater->feed(bytes);
       connection_.download.charge(bytes.size());
@@ -259,7 +280,7 @@ class Exchange {
     // It would send the client round the gateway, to a port or a protocol that is not granted.
     head.remove("alt-svc");
     std::string text = head.text();
-    scrub(text, disguises_);
+    scrub(text, *disguises_);
     client_.queue(text);
   }
 
@@ -287,13 +308,13 @@ class Exchange {
 
   Task<> carry_upgraded() {
     return both(copy(client_, server(), connection_.upload, no_disguises()),
-                copy(server(), client_, connection_.download, disguises_), [this] { connection_.abort(); });
+                copy(server(), client_, connection_.download, *disguises_), [this] { connection_.abort(); });
   }
 
   Task<> answer(unsigned status, std::string explanation) {
     if (has_responded_) throw Broken();
     // A refusal quotes what the workload sent, and a failure what the host did.
-    scrub(explanation, disguises_);
+    scrub(explanation, *disguises_);
     client_.queue(own_response(status, explanation, request_.head().method != "HEAD"));
     co_await close_in_good_order();
   }
@@ -317,7 +338,9 @@ class Exchange {
   Stream& client_;
   const Route& route_;
   Services& services_;
-  const Disguises& disguises_;
+  const Disguises* disguises_ = &no_disguises();
+  Request admitted_;
+  Brokered brokered_;
   HttpReader request_{HttpReader::Kind::request};
   bool is_reused_ = false;
   // The client has the start of the final response, and then the whole.

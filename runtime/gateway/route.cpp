@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "base/path.hpp"
+
 namespace remand {
 namespace {
 
@@ -26,8 +28,9 @@ bool Request::has_path_in(const RequestScope& scope) const {
   return !scope.paths || (path && path->matches_any(*scope.paths));
 }
 
-Route::Route(const NetworkGrants& grants, std::string host, Port port) : host_(std::move(host)), port_(port) {
-  for (const auto& rule : grants.egress) {
+Route::Route(std::shared_ptr<const NetworkGrants> grants, std::string host, Port port)
+    : grants_(std::move(grants)), host_(std::move(host)), port_(port) {
+  for (const auto& rule : grants_->egress) {
     if (!host_matches(rule.host, host_)) continue;
     admitted_.insert(admitted_.end(), rule.addresses.begin(), rule.addresses.end());
     if (std::count(rule.ports.begin(), rule.ports.end(), port) != 0) rules_.push_back(&rule);
@@ -40,7 +43,9 @@ Route::Route(const NetworkGrants& grants, std::string host, Port port) : host_(s
     return !rule->scope.is_narrowed() && specificity(rule) == specificity(rules_.front());
   });
   for (const EgressRule* rule : rules_) limits_paths_ = limits_paths_ || (is_narrowed_ && rule->scope.paths);
-  for (const Secret& secret : grants.secrets) {
+  for (const auto& pattern : grants_->watched_hosts) is_watched_ = is_watched_ || glob_matches(pattern, host_);
+  limits_paths_ = limits_paths_ || is_watched_;
+  for (const Secret& secret : grants_->secrets) {
     if (!secret.is_brokered() || !secret.is_for(host_)) continue;
     has_secrets_ = true;
     limits_paths_ = limits_paths_ || secret.scope.paths;
@@ -79,6 +84,8 @@ std::optional<Denial> Route::check(const Request& request) const {
   const auto allows = [&](const EgressRule* rule) {
     return rule->scope.is_narrowed() && request.has_method_in(rule->scope) && request.has_path_in(rule->scope);
   };
+  if (is_watched_ && !request.path && request.raw_path != "*")
+    return Denial{"request", title_of(request), "servers read this path in different ways, so no rule can judge it"};
   if (!is_narrowed_ || std::any_of(rules_.begin(), rules_.end(), allows)) return std::nullopt;
   Json scope = Json::object({{"methods", Strings{request.method}}});
   if (!request.path) {

@@ -1,13 +1,15 @@
 // What the manifest's entries add up to for one host and port. Pure.
 #pragma once
 
+#include <memory>
+
 #include "gateway/request_path.hpp"
 #include "manifest/denial.hpp"
 #include "manifest/network.hpp"
 
 namespace remand {
 
-// Empty for a host that is not granted.
+// In order. Empty for a host that is not granted.
 std::vector<Port> granted_ports(const NetworkGrants& grants, std::string_view host);
 
 // A request, as far as a `RequestScope` can tell.
@@ -24,21 +26,21 @@ struct Request {
 
 class Route {
  public:
-  // The grants must outlive the route.
-  Route(const NetworkGrants& grants, std::string host, Port port);
+  Route(std::shared_ptr<const NetworkGrants> grants, std::string host, Port port);
 
   const std::string& host() const { return host_; }
   Port port() const { return port_; }
   std::string text() const { return join_port(host_, port_); }
   bool is_address() const { return Address::parse(host_).has_value(); }
+  bool is_granted() const { return !rules_.empty(); }
   // No entry spells the name out, so the workload chose it.
   bool is_by_wildcard() const;
   // Only HTTP may pass, and only some requests.
   bool is_narrowed() const { return is_narrowed_; }
   bool has_secrets() const { return has_secrets_; }
-  // Some entry or secret has `paths`.
+  // Some entry or secret has `paths`, or the supervisor may look at them.
   bool limits_paths() const { return limits_paths_; }
-  bool terminates_tls() const { return is_narrowed_ || has_secrets_; }
+  bool terminates_tls() const { return is_narrowed_ || has_secrets_ || is_watched_; }
 
   std::optional<HostAndPort> pinned_place() const;
   bool lists_addresses() const { return !admitted_.empty(); }
@@ -54,6 +56,7 @@ class Route {
   Json grant(const Json& more = Json::object()) const;
 
  private:
+  std::shared_ptr<const NetworkGrants> grants_;
   std::string host_;
   Port port_;
   // The most specific first.
@@ -63,6 +66,7 @@ class Route {
   bool is_narrowed_ = false;
   bool has_secrets_ = false;
   bool limits_paths_ = false;
+  bool is_watched_ = false;
 };
 
 }  // namespace remand

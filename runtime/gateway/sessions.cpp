@@ -55,6 +55,7 @@ Task<ClientHello> read_hello(Stream& client) {
 }
 
 Task<> pass_through(Connection& connection, FirstLineWatch* watch) {
+  connection.is_opaque = true;
   if (!connection.server) co_await connection.dial(false);
   co_await connection.relay(watch);
 }
@@ -93,8 +94,8 @@ Task<> serve_egress(Connection& connection) {
   co_await pass_through(connection, route.is_address() ? nullptr : &watch);
 }
 
-Task<> serve_port(Connection& connection, bool is_inbound) {
-  co_await connection.dial_loopback(is_inbound);
+Task<> serve_port(Connection& connection) {
+  co_await connection.dial_loopback();
   co_await connection.relay();
 }
 

@@ -8,7 +8,7 @@ namespace remand {
 // To a granted host: looks at what the client speaks, and passes it through or reads it.
 Task<> serve_egress(Connection& connection);
 // To a port of the host, or from the host to a published one.
-Task<> serve_port(Connection& connection, bool is_inbound);
+Task<> serve_port(Connection& connection);
 // Every request on the connection is checked, logged and sent on by itself.
 Task<> serve_http(Connection& connection);
 

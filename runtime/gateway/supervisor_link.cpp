@@ -15,6 +15,7 @@ Task<> SupervisorLink::listen(std::function<void(const Json&)> obey) {
       const Json message = Json::parse(std::string_view(unread_).substr(0, end), "the supervisor", code::system);
       unread_.erase(0, end + 1);
       if (const auto waiter = waiters_.extract(message["ticket"].integer())) {
+        answer_ = message;
         waiter.mapped().resume();
       } else {
         obey(message);
@@ -42,15 +43,25 @@ Task<> SupervisorLink::send_all() {
   }
 }
 
-Task<> SupervisorLink::ask(std::string_view kind, Json fields) {
+Task<Json> SupervisorLink::ask(std::string_view kind, Json fields) {
   const std::int64_t ticket = ++last_ticket_;
   tell(kind, std::move(fields.set("ticket", ticket)));
   Suspend answer([&](std::coroutine_handle<> waiter) { waiters_[ticket] = waiter; });
   co_await answer;
+  co_return std::move(answer_);
+}
+
+Task<> SupervisorLink::report(std::string_view kind, Json fields) {
+  Task<Json> answer = ask(kind, std::move(fields));
+  co_await answer;
 }
 
 Task<> SupervisorLink::announce(std::string_view type, Json record) {
-  return ask(type, std::move(Json::object().set("record", std::move(record))));
+  return report(type, std::move(Json::object().set("record", std::move(record))));
+}
+
+Task<> SupervisorLink::deny(const Denial& denial, Json origin) {
+  return report("deny", std::move(origin.set("record", to_json(denial))));
 }
 
 }  // namespace remand

@@ -20,8 +20,11 @@ class SupervisorLink {
   // Each returns once the record is in the log. So nothing happens unlogged, and a workload cannot
   // make records faster than they are written.
   Task<> announce(std::string_view type, Json record);
-  Task<> deny(const Denial& denial) { return announce("deny", to_json(denial)); }
-  Task<> ask(std::string_view kind, Json fields);
+  // `origin` has the workload's port under "tcp" or "udp", if that is known.
+  Task<> deny(const Denial& denial, Json origin = Json::object());
+  Task<> report(std::string_view kind, Json fields);
+  // Returns the answer.
+  Task<Json> ask(std::string_view kind, Json fields);
 
   bool is_idle() const { return waiters_.empty() && unsent_.empty(); }
 
@@ -33,6 +36,8 @@ class SupervisorLink {
   std::string unsent_;
   std::map<std::int64_t, std::coroutine_handle<>> waiters_;
   std::int64_t last_ticket_ = 0;
+  // For the waiter that is being resumed.
+  Json answer_;
 };
 
 }  // namespace remand

@@ -14,6 +14,8 @@ struct Refusal : std::runtime_error {
 
   Denial denial;
   unsigned status;
+  // It is the supervisor's own.
+  bool is_logged = false;
 };
 
 // What is granted cannot be had. The caller is told why, since the workload may see only a reset.

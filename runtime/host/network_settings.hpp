@@ -10,6 +10,8 @@ namespace remand {
 
 // Adds the resolver's settings, the trust files, and the places of the secrets. It reads no secret.
 void survey_network(const NetworkGrants& grants, HostFacts& facts);
+// Throws when one of them names a file that the workload can change on the host.
+void check_secret_commands(const Secret& secret, const HostFacts& facts);
 
 // Throws for a proxy that the gateway cannot use.
 Proxies callers_proxies();

@@ -107,4 +107,18 @@ Fd listen_inside(FdView channel, Endpoint endpoint, const std::map<Port, Port>& 
   return listen_at(std::move(socket), endpoint);
 }
 
+Fd open_door(FdView channel, const Door& door, const std::map<Port, Port>& redirects) {
+  const bool is_published = door.kind == Door::Kind::published_port;
+  Fd listener = is_published ? listen_at(make_socket(family_of(door.place.address), SOCK_STREAM), door.place)
+                             : listen_inside(channel, door.place, redirects);
+  const int error = errno;
+  if (listener || (door.kind != Door::Kind::address && door.place.address.is_v6 && error != EADDRINUSE))
+    return listener;
+  const std::string_view purpose = is_published                         ? "on the host, for ports.publish"
+                                   : door.kind == Door::Kind::host_port ? "inside the sandbox, for ports.host"
+                                                                        : "inside the sandbox, for \"egress\"";
+  fail(code::setup_failed, "cannot listen at ", door.place.text(), ' ', purpose, ": ", std::strerror(error),
+       door.kind == Door::Kind::address ? "" : R"(. An entry {"inside": PORT, "host": PORT} chooses another)");
+}
+
 }  // namespace remand

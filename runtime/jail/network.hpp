@@ -29,5 +29,7 @@ Fd socket_inside(FdView channel, int family);
 // A port below 1024 needs CAP_NET_BIND_SERVICE over the sandbox, which every process of the user
 // that created it has.
 Fd listen_inside(FdView channel, Endpoint endpoint, const std::map<Port, Port>& redirects);
+// Throws when its port is taken. Empty for a port's second door where IPv6 is off.
+Fd open_door(FdView channel, const Door& door, const std::map<Port, Port>& redirects);
 
 }  // namespace remand

@@ -9,7 +9,8 @@ bool Secret::is_for(std::string_view host) const {
 }
 
 bool NetworkGrants::inspects_requests() const {
-  return std::any_of(egress.begin(), egress.end(), [](const auto& rule) { return rule.scope.is_narrowed(); }) ||
+  return can_grow ||
+         std::any_of(egress.begin(), egress.end(), [](const auto& rule) { return rule.scope.is_narrowed(); }) ||
          std::any_of(secrets.begin(), secrets.end(), [](const auto& secret) { return secret.is_brokered(); });
 }
 

@@ -72,6 +72,11 @@ struct NetworkGrants {
   std::vector<PortPair> published_ports;
   std::vector<PortPair> host_ports;
   std::vector<Secret> secrets;
+  // No key of a manifest sets these two. More may be granted or watched while the sandbox runs, so it must
+  // trust the gateway's authority from its start.
+  bool can_grow = false;
+  // Globs. The requests to these hosts are read although no entry asks for that.
+  Strings watched_hosts;
 
   bool opens_anything() const { return !egress.empty() || !published_ports.empty() || !host_ports.empty(); }
   // Whether the gateway must read some host's requests, which takes a certificate authority.

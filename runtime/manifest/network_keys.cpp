@@ -267,6 +267,13 @@ void read_network(const Field& document, const PathBase& base, NetworkGrants& gr
   }
 }
 
+void read_roots(EgressRule& rule) {
+  if (rule.ca.empty()) return;
+  rule.ca_text = read_document(rule.ca);
+  if (!contains(rule.ca_text, "-----BEGIN CERTIFICATE-----"))
+    fail(code::invalid_manifest, printable(rule.ca), ", the \"ca\" of ", rule.host, ", holds no PEM certificate");
+}
+
 void remove_from_network(const Field& remove, NetworkGrants& grants) {
   for (const auto& entry : entries(remove, "egress")) {
     const HostAndPort named = read_host(entry.is_text() ? entry : entry.require("host"));

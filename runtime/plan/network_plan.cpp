@@ -135,6 +135,22 @@ bool is_redirected(const Address& address) {
   return address.is_v6 ? address != loopback_v6 : address < first_own_address || address > last_own_address;
 }
 
+std::set<Door> doors_for(const NetworkGrants& grants) {
+  std::set<Door> doors;
+  for (const auto& rule : grants.egress) {
+    const auto address = Address::parse(rule.host);
+    if (!address) continue;
+    for (const Port port : rule.ports) doors.insert({Door::Kind::address, {*address, port}, port});
+  }
+  // "localhost" is either address.
+  for (const Address& address : {loopback_v4, loopback_v6}) {
+    for (const auto& [inside, host] : grants.host_ports) doors.insert({Door::Kind::host_port, {address, inside}, host});
+    for (const auto& [inside, host] : grants.published_ports)
+      doors.insert({Door::Kind::published_port, {address, host}, inside});
+  }
+  return doors;
+}
+
 NetworkPlan plan_network(const NetworkGrants& grants) {
   NetworkPlan plan{
       .ipv4_routes = second_address() + local_default_route(AF_INET, attribute(RTA_PREFSRC, bytes_of(sandbox_address))),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "manifest/network.hpp"
 
@@ -28,6 +29,20 @@ struct NetworkPlan {
 };
 
 NetworkPlan plan_network(const NetworkGrants& grants);
+// A listener that must stand for as long as its grant does, since no look-up comes before a connection to it.
+struct Door {
+  enum class Kind : std::uint8_t { address, host_port, published_port };
+
+  Kind kind;
+  // On the host for a published port, and otherwise inside.
+  Endpoint place;
+  Port leads_to;
+
+  auto operator<=>(const Door&) const = default;
+};
+
+std::set<Door> doors_for(const NetworkGrants& grants);
+
 // Whether a redirect applies to connections to this address. The sandbox's own loopback is left alone.
 bool is_redirected(const Address& address);
 

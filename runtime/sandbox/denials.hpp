@@ -1,7 +1,8 @@
-// The denials of one sandbox, for the log, the result and stderr. However many there are, they take
-// bounded room in each.
+// The denials of one sandbox, for the log, the results and stderr. However many there are, they take
+// bounded room in each, and a flood of one action leaves room for the others.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "audit/log.hpp"
@@ -9,35 +10,63 @@
 
 namespace remand {
 
-class Denials {
+// One command of several, as the log numbers it.
+using CommandNumber = std::int64_t;
+
+// What a sandbox, or one of its commands, was denied or could not reach.
+class DenialTally {
  public:
-  // A moment, so that one command of several can be told only its own denials. Empty is the start.
-  using Mark = std::vector<std::uint64_t>;
+  // How often it has been seen, or zero when there is no room for it.
+  std::uint64_t add(const Denial& denial, bool is_shared = false);
+  void note(const std::string& failure);
 
-  explicit Denials(AuditLog& audit) : audit_(audit) {}
-
-  void add(const Denial& denial);
-  // Logs how many were left out of the log, if any.
-  void close();
-
-  Mark mark() const;
-  // The result's `denials`: each once, with its `count`.
-  Json list(const Mark& since = {}) const;
-  Strings describe_all(const Mark& since = {}) const;
+  // The result's `denials`: each once, with its `count`, and `shared` if another command may have caused it.
+  Json list() const;
+  // How many found no room in that list.
+  std::uint64_t unlisted() const { return unlisted_; }
+  // For stderr.
+  Strings describe_all() const;
 
  private:
   struct Counted {
     Denial denial;
     std::uint64_t count = 0;
+    bool is_shared = true;
   };
 
-  std::vector<Counted> after(const Mark& mark) const;
-
-  AuditLog& audit_;
   std::vector<Counted> distinct_;
   std::map<std::string, std::size_t> places_;
-  // Those that found no room in `distinct_`.
+  std::map<std::string, std::size_t> listed_by_action_;
   std::uint64_t unlisted_ = 0;
+  Strings failures_;
+};
+
+class Denials {
+ public:
+  using Observer = std::function<void(const Denial&)>;
+
+  explicit Denials(AuditLog& audit) : audit_(audit) {}
+
+  // Without a command, each counts for all that are running.
+  void add(const Denial& denial, std::optional<CommandNumber> command = {});
+  void note(const std::string& failure, std::optional<CommandNumber> command = {});
+  // It is called after each `add`, also for a denial that found no room.
+  void observe(Observer observer) { observer_ = std::move(observer); }
+  // Logs how many were left out of the log, if any.
+  void close();
+
+  void begin(CommandNumber command) { running_[command] = {}; }
+  DenialTally end(CommandNumber command);
+  const DenialTally& all() const { return all_; }
+
+ private:
+  bool may_log_beyond_limit(const std::string& action);
+
+  AuditLog& audit_;
+  DenialTally all_;
+  std::map<CommandNumber, DenialTally> running_;
+  Observer observer_;
+  std::map<std::string, std::uint64_t> last_extra_record_ms_;
   std::uint64_t unlogged_ = 0;
 };
 

@@ -22,17 +22,13 @@ class GatewaySockets {
   const std::vector<Port>& clashing_ports() const { return clashing_ports_; }
 
  private:
-  void listen_for_addresses(const NetworkGrants& grants);
-  void listen_for_ports(const NetworkGrants& grants);
-  void add(Fd listener, StandingListener::Kind kind, const Endpoint& destination);
   void lease_trust_files(FdView root);
 
   Fd socket_source_;
   InsideNetwork inside_;
   std::map<Port, Port> redirects_;
   std::vector<Port> clashing_ports_;
-  std::vector<Fd> listener_sockets_;
-  std::vector<StandingListener> listeners_;
+  std::map<Door, Fd> listeners_;
   Fd pem_bundle_;
   Fd java_store_;
   Fd lease_breaks_;

@@ -7,7 +7,6 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "base/process.hpp"
 #include "base/units.hpp"
 
 namespace remand {
@@ -25,6 +24,13 @@ Fd file_in_memory(std::string_view content) {
   return file;
 }
 
+Strings callers_environment(const SecretHolder& holder) {
+  if (holder.environment) return *holder.environment;
+  Strings variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
+  return variables;
+}
+
 Strings environment_for(const Secret& secret, const SecretHolder& holder) {
   Strings variables{cat("REMAND_SANDBOX=", holder.sandbox_id),
                     cat("REMAND_OWNER=", holder.owner),
@@ -35,8 +41,7 @@ Strings environment_for(const Secret& secret, const SecretHolder& holder) {
                     cat("REMAND_PATHS=", join(secret.scope.paths.value_or(Strings{"/**"}), " ")),
                     cat("REMAND_TTL_SECONDS=", secret.ttl_ms ? cat((*secret.ttl_ms + 999) / 1000) : "")};
   const auto own = static_cast<std::ptrdiff_t>(variables.size());
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view variable = *entry;
+  for (const auto& variable : callers_environment(holder)) {
     const auto sets_it = [&](const std::string& ours) {
       return variable.starts_with(ours.substr(0, ours.find('=') + 1));
     };
@@ -82,9 +87,12 @@ std::string fetch_value(const Secret& secret, const SecretHolder& holder) {
   if (secret.source == Secret::Source::command)
     return checked_value(secret, SecretCommand(secret, secret.mint, holder).output(secret_command_patience_ms));
   if (secret.source == Secret::Source::env) {
-    const auto value = environment_value(secret.place.c_str());
-    if (!value) fail(code::setup_failed, "the variable ", secret.place, " is not set, or is empty");
-    return checked_value(secret, *value);
+    for (const auto& variable : callers_environment(holder)) {
+      const std::size_t start = secret.place.size() + 1;
+      if (variable.starts_with(secret.place + '=') && variable.size() > start)
+        return checked_value(secret, variable.substr(start));
+    }
+    fail(code::setup_failed, "the variable ", secret.place, " is not set, or is empty");
   }
   const Fd file(::open(secret.place.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
   if (!file) fail_errno("cannot read ", printable(secret.place));

@@ -14,6 +14,8 @@ inline constexpr int secret_command_patience_ms = 60'000;
 struct SecretHolder {
   std::string sandbox_id;
   std::string owner;
+  // Of whoever granted it, if that is not the process that started the sandbox.
+  std::optional<Strings> environment;
 };
 
 // A secret's `command` or `revoke`, running on the host.

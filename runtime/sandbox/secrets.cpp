@@ -1,15 +1,16 @@
 #include "sandbox/secrets.hpp"
 
 #include <linux/openat2.h>
-#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include <algorithm>
 
 #include "base/digest.hpp"
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/units.hpp"
-#include "manifest/values.hpp"
-#include "plan/gateway_brief.hpp"
 #include "plan/network_plan.hpp"
+#include "review/git_search.hpp"
 
 namespace remand {
 namespace {
@@ -37,9 +38,6 @@ bool content_shows(const ChangeSet& set, const Content& content, const Disguises
 
 }  // namespace
 
-Secrets::Secrets(SecretHolder holder, AuditLog& audit, Strings& notices)
-    : holder_(std::move(holder)), audit_(audit), notices_(notices) {}
-
 Secrets::~Secrets() {
   try {
     revoke();
@@ -49,151 +47,181 @@ Secrets::~Secrets() {
   }
 }
 
-void Secrets::log(const Secret& secret, std::string_view event, const Json& more) {
-  Json record = Json::object({{"event", event}, {"name", secret.name}});
-  if (!secret.identity.empty()) record.set("identity", secret.identity);
+void Secrets::log(const Issued& issued, std::string_view event, const Json& more) {
+  Json record = Json::object({{"event", event}, {"name", issued.secret().name}});
+  if (!issued.secret().identity.empty()) record.set("identity", issued.secret().identity);
+  if (issued.grant != 0) record.set("grant", issued.grant);
   audit_.record("secret", record.merge(more));
 }
 
-void Secrets::complain(const Secret& secret, std::string_view act, const std::exception& error) {
-  add_once(notices_, cat("cannot ", act, " the secret ", secret.name, ": ", error.what()));
-  log(secret, cat(act, "_failed"), Json::object({{"error", error.what()}}));
-}
-
-std::string Secrets::issue(const Secret& secret, FdView sandbox_root) {
+std::string Secrets::issue(const Secret& secret, const SecretHolder& holder, FdView sandbox_root, GrantNumber grant) {
   const std::uint64_t asked_at_ms = boot_clock_ms();
   std::string value;
   try {
-    value = fetch_value(secret, holder_);
+    value = fetch_value(secret, holder);
   } catch (const Error& error) {
     fail(code::setup_failed, secret.origin, ": cannot get the secret ", secret.name, ": ", error.what());
   }
-  Issued& issued = issued_.emplace_back(Issued{&secret, make_placeholder(value.size())});
-  adopt(issued, value, asked_at_ms, "issued");
-  set_timer();
-  if (secret.delivery != Secret::Delivery::file)
-    return cat(secret.name, '=', secret.is_brokered() ? issued.placeholder : value);
+  Issued& issued = issued_.emplace_back(Issued{
+      .lease = {secret, make_placeholder(value.size())}, .holder = holder, .grant = grant, .started_ms = asked_at_ms});
+  adopt(issued, value, "issued");
+  set_alarm();
+  if (secret.is_brokered()) return cat(secret.name, '=', issued.lease.placeholder);
+  delivered_.emplace(trim(value), secret.name);
+  if (secret.delivery == Secret::Delivery::env) return cat(secret.name, '=', value);
   const std::string path = join_path(secrets_folder, secret.name);
-  const Fd file = open_resolved(sandbox_root, path.c_str(), O_WRONLY, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
-  if (!file || !try_write_all(file, value)) fail_errno("cannot deliver the secret ", secret.name);
+  issued.file = open_resolved(sandbox_root, path.c_str(), O_WRONLY, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+  if (!issued.file || !try_write_all(issued.file, value)) fail_errno("cannot deliver the secret ", secret.name);
   return cat(secret.name, "_FILE=", path);
 }
 
-// The token's own life began at some time after it was asked for.
-void Secrets::adopt(Issued& issued, std::string value, std::uint64_t asked_at_ms, std::string_view event) {
-  const Secret& secret = *issued.secret;
+void Secrets::adopt(Issued& issued, std::string value, std::string_view event) {
+  const Secret& secret = issued.secret();
   const std::string mark = cat("[secret ", secret.name, ']');
   Disguises spellings = disguises_for(trim(value), mark);
   // A host name is logged in lower case.
   spellings.push_back({lowercase(trim(value))});
   for (const auto& spelling : spellings) {
+    if (std::any_of(redactions_.begin(), redactions_.end(),
+                    [&](const auto& any) { return any.value == spelling.value; }))
+      continue;
     audit_.redact(spelling.value, mark);
     redactions_.push_back({spelling.value, mark});
   }
-  issued.values.push_back(std::move(value));
+  if (!secret.revoke.argv.empty() && !contains(issued.unrevoked, value)) issued.unrevoked.push_back(value);
+  issued.lease.value = std::move(value);
   Json record = Json::object({{"delivery", secret.is_brokered() ? "brokered" : "raw"}});
   if (secret.ttl_ms) {
-    issued.expires_ms = asked_at_ms + *secret.ttl_ms;
-    if (secret.renews) issued.renew_at_ms = asked_at_ms + *secret.ttl_ms * 2 / 3;
+    // The token's own life began at some time after it was asked for.
+    issued.lease.expires_ms = issued.started_ms + *secret.ttl_ms;
+    if (secret.renews && issued.lease.ending.empty()) issued.due_ms = issued.started_ms + *secret.ttl_ms * 2 / 3;
     record.set("ttl", format_duration(*secret.ttl_ms));
   }
-  log(secret, event, record);
+  log(issued, event, record);
 }
 
-void Secrets::set_timer() {
-  std::uint64_t next_ms = UINT64_MAX;
-  for (const auto& issued : issued_) next_ms = std::min(next_ms, issued.renew_at_ms.value_or(UINT64_MAX));
-  if (next_ms == UINT64_MAX) return timer_.close();
-  if (!timer_) timer_ = Fd(::timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK));
-  const itimerspec when{
-      .it_value = {static_cast<time_t>(next_ms / 1000), static_cast<long>(next_ms % 1000 * 1'000'000)}};
-  if (::timerfd_settime(timer_.number(), TFD_TIMER_ABSTIME, &when, nullptr) != 0) fail_errno("cannot set a timer");
+void Secrets::set_alarm() {
+  std::uint64_t next_ms = Alarm::never;
+  for (const auto& issued : issued_) next_ms = std::min(next_ms, issued.due_ms);
+  alarm_.set(next_ms);
 }
 
 std::vector<FdView> Secrets::sources() const {
   std::vector<FdView> all;
-  if (!timer_) return all;
-  all.push_back(timer_);
+  if (!alarm_.fd()) return all;
+  all.push_back(alarm_.fd());
   for (const auto& issued : issued_) {
-    if (issued.renewal) all.push_back(issued.renewal->exit());
+    if (issued.command) all.push_back(issued.command->exit());
   }
   return all;
 }
 
-// The command is never waited for here, since the budgets are watched by this same thread. While it
-// runs, `renew_at_ms` is when to give up on it.
-bool Secrets::advance_renewal(Issued& issued) {
+void Secrets::note_failure(Issued& issued, const std::exception& error) {
   constexpr std::uint64_t shortest_pause_ms = 1000;
-  const std::uint64_t now_ms = boot_clock_ms();
-  const bool is_due = now_ms >= issued.renew_at_ms.value_or(UINT64_MAX);
-  const Secret& secret = *issued.secret;
-  try {
-    if (issued.renewal && (is_due || is_readable(issued.renewal->exit()))) {
-      const auto command = std::move(issued.renewal);
-      issued.renew_at_ms.reset();
-      adopt(issued, checked_value(secret, command->output(0)), issued.renewal_started_ms, "renewed");
-      return true;
-    }
-    if (!is_due) return false;
-    issued.renewal = std::make_unique<SecretCommand>(secret, secret.mint, holder_);
-    issued.renewal_started_ms = now_ms;
-    issued.renew_at_ms = now_ms + secret_command_patience_ms;
-  } catch (const Error& error) {
-    issued.renew_at_ms = now_ms + std::max(secret.ttl_ms.value_or(0) / 10, shortest_pause_ms);
-    complain(secret, "renew", error);
-  }
-  return false;
+  const std::string_view act = issued.is_renewal ? "renew" : "revoke";
+  if (issued.lease.ending.empty())
+    issued.due_ms = boot_clock_ms() + std::max(issued.secret().ttl_ms.value_or(0) / 10, shortest_pause_ms);
+  denials_.note(cat("cannot ", act, " the secret ", issued.secret().name, ": ", error.what()));
+  log(issued, cat(act, "_failed"), Json::object({{"error", error.what()}}));
 }
 
-bool Secrets::renew() {
-  if (!timer_) return false;
+// True when it has brought a new value.
+bool Secrets::finish_command(Issued& issued) {
+  const auto command = std::move(issued.command);
+  issued.due_ms = Alarm::never;
+  std::string output;
+  try {
+    output = command->output(0);
+    if (issued.is_renewal) output = checked_value(issued.secret(), std::move(output));
+  } catch (const Error& error) {
+    note_failure(issued, error);
+    return false;
+  }
+  issued.is_renewal ? adopt(issued, std::move(output), "renewed") : log(issued, "revoked");
+  return issued.is_renewal;
+}
+
+void Secrets::start_command(Issued& issued) {
+  const Secret& secret = issued.secret();
+  issued.is_renewal = !issued.is_revoking;
+  issued.started_ms = boot_clock_ms();
+  issued.due_ms = Alarm::never;
+  std::string input;
+  if (issued.is_revoking) {
+    input = std::move(issued.unrevoked.front());
+    issued.unrevoked.erase(issued.unrevoked.begin());
+  }
+  try {
+    issued.command =
+        std::make_unique<SecretCommand>(secret, issued.is_renewal ? secret.mint : secret.revoke, issued.holder, input);
+    issued.due_ms = issued.started_ms + secret_command_patience_ms;
+  } catch (const Error& error) {
+    note_failure(issued, error);
+  }
+}
+
+// No command is waited for here, since the budgets are watched by this same thread.
+bool Secrets::serve() {
   bool has_changed = false;
-  for (auto& issued : issued_) has_changed = advance_renewal(issued) || has_changed;
-  set_timer();
+  for (auto& issued : issued_) {
+    if (issued.command && (boot_clock_ms() >= issued.due_ms || is_readable(issued.command->exit())))
+      has_changed = finish_command(issued) || has_changed;
+    if (!issued.command && boot_clock_ms() >= issued.due_ms) start_command(issued);
+    while (!issued.command && issued.is_revoking && !issued.unrevoked.empty()) start_command(issued);
+  }
+  set_alarm();
   return has_changed;
 }
 
-std::vector<Json> Secrets::messages() const {
-  std::vector<Json> all;
+std::vector<Lease> Secrets::leases() const {
+  std::vector<Lease> all;
   for (const auto& issued : issued_) {
-    if (!issued.secret->is_brokered()) continue;
-    all.push_back(Json::object({{"kind", "secret"},
-                                {"name", issued.secret->name},
-                                {"placeholder", issued.placeholder},
-                                {"expires_ms", issued.expires_ms}})
-                      .set_bytes("value", issued.values.back()));
+    if (issued.secret().is_brokered()) all.push_back(issued.lease);
   }
-  if (is_withdrawn_) all.push_back(Json::object({{"kind", "withdraw"}}));
+  std::stable_partition(all.begin(), all.end(), [](const Lease& lease) { return !lease.ending.empty(); });
   return all;
 }
 
-void Secrets::withdraw(std::string_view reason) {
-  if (std::exchange(is_withdrawn_, true)) return;
-  timer_.close();
+void Secrets::withdraw(const Withdrawal& why, std::optional<GrantNumber> grant) {
   for (auto& issued : issued_) {
-    if (issued.secret->is_brokered()) log(*issued.secret, "withdrawn", Json::object({{"reason", reason}}));
+    if (grant.value_or(issued.grant) != issued.grant || !issued.lease.ending.empty()) continue;
+    issued.lease.ending = cat("the secret was withdrawn ", why.clause);
+    if (!issued.command) issued.due_ms = Alarm::never;
+    if (issued.secret().is_brokered()) log(issued, "withdrawn", Json::object({{"reason", why.reason}}));
   }
+  set_alarm();
+}
+
+void Secrets::start_revoking(std::optional<GrantNumber> grant) {
+  constexpr std::uint64_t patience_with_renewal_ms = 2000;
+  for (auto& issued : issued_) {
+    if (grant.value_or(issued.grant) != issued.grant || issued.lease.ending.empty() ||
+        std::exchange(issued.is_revoking, true))
+      continue;
+    // A token that is being minted would otherwise outlive the sandbox.
+    if (issued.command)
+      issued.due_ms = boot_clock_ms() + (issued.secret().revoke.argv.empty() ? 0 : patience_with_renewal_ms);
+    if (issued.file && ::ftruncate(issued.file.number(), 0) == 0) issued.file.close();
+  }
+  serve();
+  forget_old_leases();
+}
+
+// An ended lease is kept for a while, so that the gateway can say why its placeholder does not work.
+void Secrets::forget_old_leases() {
+  constexpr std::ptrdiff_t most_kept = 16;
+  const auto is_over = [](const Issued& issued) { return issued.is_revoking && !issued.command; };
+  std::ptrdiff_t excess = std::count_if(issued_.begin(), issued_.end(), is_over) - most_kept;
+  issued_.remove_if([&](const Issued& issued) { return is_over(issued) && excess-- > 0; });
 }
 
 void Secrets::revoke() {
-  constexpr int patience_with_renewal_ms = 2000;
-  if (std::exchange(is_revoked_, true)) return;
+  withdraw({"stopped", "when the sandbox stopped"});
+  start_revoking();
   for (auto& issued : issued_) {
-    const Secret& secret = *issued.secret;
-    if (secret.revoke.argv.empty()) continue;
-    // A token that is being minted would otherwise outlive the sandbox.
-    if (issued.renewal) {
-      issued.renew_at_ms = is_readable(issued.renewal->exit(), patience_with_renewal_ms) ? UINT64_MAX : 0;
-      advance_renewal(issued);
-    }
-    for (const auto& value : issued.values) {
-      try {
-        SecretCommand(secret, secret.revoke, holder_, value).output(secret_command_patience_ms);
-      } catch (const Error& error) {
-        complain(secret, "revoke", error);
-        continue;
-      }
-      log(secret, "revoked");
+    while (issued.command) {
+      is_readable(issued.command->exit(), 100);
+      serve();
     }
   }
 }
@@ -215,16 +243,19 @@ Json Secrets::redacted(const Json& json) const {
 
 Findings Secrets::find_in(const ChangeSet& set) const {
   Findings findings;
-  for (const auto& issued : issued_) {
-    if (issued.secret->is_brokered()) continue;
-    const Disguises disguises = disguises_for(trim(issued.values.back()), issued.placeholder);
+  for (const auto& [value, name] : delivered_) {
+    const Disguises disguises = disguises_for(value, "");
+    // git compresses what is committed.
+    auto holders = find_in_git_objects(set, [&](std::string_view data) { return shows_any(data, disguises); });
     for (std::size_t at = 0; at < set.entries.size(); ++at) {
       const Entry& entry = set.entries[at];
-      if (entry.after.exists() && (shows_any(entry.path, disguises) ||
-                                   (entry.after.has_content() && content_shows(set, entry.after.content, disguises)))) {
-        findings.push_back({at, "secret", cat("it holds the value of the secret ", issued.secret->name)});
-      }
+      if (!entry.after.exists() || std::count(holders.begin(), holders.end(), at) != 0) continue;
+      if (shows_any(entry.path, disguises) ||
+          (entry.after.has_content() && content_shows(set, entry.after.content, disguises)))
+        holders.push_back(at);
     }
+    for (const auto at : holders)
+      findings.push_back({at, std::string(secret_rule), cat("it holds the value of the secret ", name)});
   }
   return findings;
 }

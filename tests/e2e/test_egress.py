@@ -103,6 +103,11 @@ def test_wildcards_and_internationalised_names(lab, site):
     assert denied(result) == [("resolve", host) for host in hosts[3:]]
 
 
+def test_a_name_under_arpa_can_be_granted_and_a_reverse_look_up_is_no_denial(lab):
+    result = lab.task("getent hosts nas.home.arpa; ! getent hosts 127.0.0.2", "--allow-host", "nas.home.arpa")
+    assert result["stdout"].startswith("127.128.") and result["denials"] == []
+
+
 def test_a_star_grants_public_hosts_only(lab):
     site = Site(lab, ports=(80, 443))
     lab.name("intranet.test")
@@ -336,10 +341,12 @@ for number in [0] * 50 + list(range(1200)):
         socket.gethostbyname(f"n{number}.test")
     except OSError:
         pass
+socket.socket().connect_ex(("127.0.0.2", 9))
 """
     result = lab.python(program)
-    assert len(result["denials"]) == 1000 and result["denials"][0]["count"] == 51
-    assert len(lab.audit(result, "deny")) + lab.audit(result, "omitted")[0]["denials"] == 1250
+    assert len(result["denials"]) == 1001 and result["denials"][0]["count"] == 51
+    assert result["denials_omitted"] == 200 and denied(result)[-1] == ("connect", "127.0.0.2:9")
+    assert len(lab.audit(result, "deny")) + lab.audit(result, "omitted")[0]["denials"] == 1251
 
 
 def test_a_task_that_never_connects_has_no_gateway(lab, site):

@@ -222,3 +222,22 @@ def test_a_delivered_value_is_redacted_from_the_log_and_held_in_the_diff(lab, de
     log = json.dumps(lab.audit(result))
     assert VALUE[4:] not in log and '["/bin/echo", "[secret KEY]"]' in log
     lab.remand("audit", "verify")
+
+
+def test_a_delivered_value_is_held_when_it_was_committed(lab):
+    lab.repository({"a": "one"})
+    manifest = {"secrets": [{"name": "KEY", "from": {"env": "REAL"}, "deliver": "env"}]}
+    for content, is_held in (("harmless", False), ("$KEY", True)):
+        script = f"echo {content} >b; git add b; git commit -qm two; git rm -q b; git commit -qm three"
+        changes = lab.task(script, manifest=manifest, env=ENV)["changes"]
+        assert any(flag["rule"] == "secret" for change in changes for flag in change["flags"]) == is_held
+
+
+@pytest.mark.parametrize("command", [["./tools/mint"], ["sh", "tools/mint"], "sh tools/mint --quiet"])
+def test_a_host_command_that_the_workload_could_rewrite_is_refused(box, command):
+    write(box.root / "tools/mint", "#!/bin/sh\necho minted-token\n", 0o755)
+    secrets = [{"name": "TOKEN", "from": {"command": command}, "hosts": ["api.test"]}]
+    flags = box.manifest({"egress": ["api.test"], "secrets": secrets})
+    box.remand("run", *flags, "--mount", f"{box.root}/tools:cow", "true")
+    done = box.remand("run", *flags, "--mount", f"{box.root}/tools:write-through", "true", status=125)
+    assert "tools/mint, which the workload can rewrite through a write-through mount" in done.stderr

@@ -38,7 +38,7 @@ struct World {
   // The grant that the refusal names, or nothing when a connection was made.
   std::string dial(const std::string& host, const Proxies& proxies = {}) {
     const Outside outside{std::bind_front(&World::resolve, this), std::bind_front(&World::connect, this)};
-    const Route route(grants, host, 443);
+    const Route route(std::make_shared<NetworkGrants>(grants), host, 443);
     try {
       result_of(
           connect_to_any(outside, result_of(find_endpoints(outside, route, choose_proxy(proxies, route, false)))));

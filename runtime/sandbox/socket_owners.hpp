@@ -1,0 +1,20 @@
+// Which process of a sandbox is behind a socket.
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+#include "base/address.hpp"
+#include "base/fd.hpp"
+
+namespace remand {
+
+// A process and then its ancestors below init, by their ids within the sandbox.
+using Lineage = std::vector<pid_t>;
+
+// One for each process that has a socket open at that local port. `protocol` is "tcp" or "udp". Leaves out a
+// process that has made itself undumpable, since the kernel then hides its descriptors.
+std::vector<Lineage> socket_owners(FdView sandbox_root, std::string_view protocol, Port port);
+
+}  // namespace remand

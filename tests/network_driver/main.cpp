@@ -1,0 +1,156 @@
+// Runs bash in a sandbox, on this program's own streams, and lets a test call the sandbox's Network.
+//
+//   network-driver MANIFEST CONTROL
+//
+// CONTROL is the number of a packet socket. Each packet is a call, {"call": NAME, ...}, and gets one reply.
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "base/process.hpp"
+#include "host/caller.hpp"
+#include "manifest/load.hpp"
+#include "sandbox/sandbox.hpp"
+
+namespace remand {
+namespace {
+
+std::optional<std::int64_t> number_in(const Json& json) {
+  return json.is(Json::Kind::null) ? std::nullopt : std::optional(json.integer());
+}
+
+class Driver {
+ public:
+  explicit Driver(Network& network) : network_(network) {
+    network.find_commands_with([this](pid_t process) {
+      return commands_.contains(process) ? std::optional(commands_[process]) : std::nullopt;
+    });
+  }
+
+  Json obey(const Json& call) {
+    const std::string& name = call["call"].text();
+    const auto command = number_in(call["command"]);
+    if (name == "grant") {
+      return network_.grant({.fragment = call["fragment"],
+                             .origin = "the grant",
+                             .base = {current_directory()},
+                             .environment = call["environment"].texts(),
+                             .implies_egress = call["implies_egress"].boolean(),
+                             .for_ms = number_in(call["for_ms"]),
+                             .command = command});
+    }
+    if (name == "variables") return network_.variables(command);
+    if (name == "questions") return std::exchange(questions_, Json::array());
+    if (name == "describe") return network_.describe();
+    if (name == "end_command") {
+      const DenialTally tally = network_.end_command(call["command"].integer());
+      return network_.describe(&tally).set("notices", network_.notices(&tally));
+    }
+    act(name, call);
+    return {};
+  }
+
+ private:
+  void act(const std::string& name, const Json& call) {
+    if (name == "begin_command") {
+      commands_[static_cast<pid_t>(call["process"].integer())] = call["command"].integer();
+      network_.begin_command(call["command"].integer());
+    } else if (name == "end_grant") {
+      network_.end_grant(call["grant"].integer(), "taken back");
+    } else if (name == "drop") {
+      network_.drop(call["reason"].text());
+    } else if (name == "drop_at_first_denial") {
+      network_.denials().observe([this](const Denial& denial) { network_.drop(cat("it tried ", denial.target)); });
+    } else if (name == "oversee") {
+      network_.oversee(
+          [this, allows = call["allows"].boolean()](const NetworkQuestion& question) {
+            questions_.push(Json::object({{"ticket", question.ticket},
+                                          {"action", question.action},
+                                          {"command", network_.command_of(question)}})
+                                .merge(question.fields));
+            if (allows) network_.answer(question.ticket);
+          },
+          call["watched"].texts());
+    } else if (name == "answer") {
+      const Json* denial = call.find("denial");
+      network_.answer(call["ticket"].integer(),
+                      denial != nullptr ? std::optional(Denial::from_json(*denial)) : std::nullopt);
+    } else {
+      fail(code::usage, "there is no call ", name);
+    }
+  }
+
+  Network& network_;
+  std::map<pid_t, CommandNumber> commands_;
+  Json questions_ = Json::array();
+};
+
+// False once the test has hung up.
+bool serve_call(Driver& driver, FdView control) {
+  std::array<char, 65536> packet;
+  const ssize_t size = ::recv(control.number(), packet.data(), packet.size(), 0);
+  if (size <= 0) return false;
+  Json reply = Json::object();
+  try {
+    reply.set("result", driver.obey(Json::parse(std::string_view(packet.data(), size), "the call", code::usage)));
+  } catch (const Error& error) {
+    reply.set("error", error.what());
+  }
+  return try_write_all(control, reply.dump());
+}
+
+void let_system_call_go_on(FdView listener) {
+  seccomp_notif call{};
+  if (::ioctl(listener.number(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return;
+  seccomp_notif_resp response{.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+  ::ioctl(listener.number(), SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+void run_bash(Sandbox& sandbox, FdView control) {
+  Network& network = sandbox.network();
+  Driver driver(network);
+  const Plan& plan = sandbox.blueprint().plan;
+  Strings environment = plan.environment;
+  for (const auto& variable : network.variables()) environment.push_back(variable);
+  sandbox.jail().launch(plan.workspace, {"bash"}, environment, {standard_input, standard_output, standard_error}, -1);
+  Message listening;
+  Attachments attached;
+  if (!receive_message(sandbox.jail().control(), listening, attached)) fail(code::system, "bash does not start");
+  for (;;) {
+    std::vector<pollfd> watched{{control.number(), POLLIN, 0}, {attached[0].number(), POLLIN, 0}};
+    for (const FdView source : network.sources()) watched.push_back({source.number(), POLLIN, 0});
+    ::poll(watched.data(), watched.size(), -1);
+    if ((watched[1].revents & POLLIN) != 0) let_system_call_go_on(attached[0]);
+    network.serve();
+    if (watched[0].revents != 0 && !serve_call(driver, control)) return;
+  }
+}
+
+void drive(const std::string& manifest_file, FdView control) {
+  const Caller caller = find_caller();
+  const Store store(find_state_directory(caller));
+  Manifest manifest =
+      load_manifest({.reference = manifest_file, .current_directory = current_directory(), .home = caller.home});
+  manifest.network.can_grow = true;
+  Sandbox sandbox(store, make_blueprint(std::move(manifest), caller, store), {.directory = current_directory()});
+  run_bash(sandbox, control);
+  sandbox.halt();
+  sandbox.finish(sandbox.network().describe());
+}
+
+}  // namespace
+}  // namespace remand
+
+int main(int argc, char** argv) {
+  using namespace remand;
+  try {
+    if (argc != 3) fail(code::usage, "usage: network-driver MANIFEST CONTROL");
+    drive(argv[1], FdView(static_cast<int>(parse_number(argv[2]).value_or(0))));
+  } catch (const std::exception& error) {
+    try_write_all(standard_error, cat(error.what(), '\n'));
+    return 1;
+  }
+}
