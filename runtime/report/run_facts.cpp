@@ -57,7 +57,7 @@ std::string describe_time(std::uint64_t milliseconds) {
 
 struct Budget {
   std::string_view name;
-  // The keys in the result's `usage` and `limits`.
+  // The keys in the result's `usage` or `network`, and in its `limits`.
   std::string_view used;
   std::string_view limit;
   std::string (*describe)(std::uint64_t);
@@ -97,6 +97,7 @@ void write_budgets(Markup& page, const Json& ending) {
   page.write("<table class=facts>");
   for (const Budget& budget : budgets) {
     const Json* used = ending["usage"].find(budget.used);
+    if (used == nullptr) used = ending["network"].find(budget.used);
     const std::int64_t limit = ending["limits"][budget.limit].integer();
     if (used == nullptr && limit <= 0) continue;
     page.write(ending["budget"].text() == budget.name ? "<tr class=held>" : "<tr>", "<th>", budget.name, "<td>");

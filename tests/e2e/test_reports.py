@@ -1,5 +1,6 @@
 """The HTML page, in a real browser; SARIF; and --fail-on."""
 import json
+import os
 import re
 import tempfile
 import urllib.parse
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 from browser import Browser
 from harness import write
-from review_helpers import lines
+from review_helpers import holds, lines
 
 WORK = """
 sed -i 's/line 5$/line five/' notes.txt
@@ -166,3 +167,22 @@ def test_fail_on(box, script, held, flagged):
         box.remand("diff", *form, "--fail-on", "flagged", status=flagged)
     box.remand("diff", "--fail-on", "flagged", "--allow-held", "direnv", status=flagged - held)
     assert "held or flagged" in box.remand("diff", "--fail-on", "hold", status=125).stderr
+
+
+def test_a_raw_secret_is_held_and_no_report_shows_it(box):
+    value = box.env["REAL"] = "a-value-that-must-stay-put"
+    secrets = [{"name": "KEY", "from": {"env": "REAL"}, "deliver": "env"}]
+    result = box.task("echo $KEY > leak; echo plain > other", manifest={"secrets": secrets, "egress": ["a.example"]})
+    assert holds(result) == {"leak": {"secret"}}
+    assert "a secret's value" in box.remand("export", "-o", "../bundle").stderr
+    imported = box.json("import", "../bundle")["id"]
+    for sandbox in (result["id"], imported):
+        for form in ([], ["--patch"], ["--json"], ["--sarif"], ["--html", "-"]):
+            done = box.remand("diff", sandbox, *form, "--fail-on", "held", status=1)
+            assert "leak" in done.stdout + done.stderr and value not in done.stdout + done.stderr
+    assert "a.example" in done.stdout and "KEY (env)" in done.stdout
+    assert box.json("replay", result["id"])["replay"]["same"]
+    box.remand("apply", imported, status=3)
+    assert os.listdir(box.workspace) == ["other"]
+    box.remand("apply", imported, "--allow-held", "secret")
+    assert (box.workspace / "leak").read_text() == value + "\n"
