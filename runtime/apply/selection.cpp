@@ -69,7 +69,8 @@ class Selector {
       if (change.is_git_data)
         repositories[{change.entry->root, paths_.locate(*change.entry)->directory}].push_back(&change);
     }
-    for (const auto& [place, data] : repositories) {
+    for (const auto& repository : repositories) {
+      const std::vector<const Change*>& data = repository.second;
       const auto with_fate = [&](Fate fate) {
         return std::find_if(data.begin(), data.end(),
                             [&](const Change* change) { return fate_of(*change->entry) == fate; });

@@ -16,6 +16,7 @@ std::vector<Repository> list_repositories(const TreeView& view, const GitPaths& 
     if (located && !located->inner.empty()) grouped[{entry.root, located->directory}].push_back(&entry);
   }
   std::vector<Repository> repositories;
+  repositories.reserve(grouped.size());
   for (auto& [place, entries] : grouped)
     repositories.push_back({place.first, std::string(place.second), std::move(entries)});
   return repositories;
