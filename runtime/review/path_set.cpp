@@ -7,6 +7,14 @@ namespace {
 
 std::size_t byte_of(char letter) { return static_cast<unsigned char>(letter); }
 
+std::string longest_literal(std::string_view name) {
+  std::string_view longest;
+  for (const auto piece : split(name.substr(0, name.find_first_of("?[\\")), '*')) {
+    if (piece.size() > longest.size()) longest = piece;
+  }
+  return std::string(longest);
+}
+
 }  // namespace
 
 void PathSet::add(std::string_view pattern) {
@@ -19,7 +27,8 @@ void PathSet::add(std::string_view pattern) {
   const std::string glob = lowercase(pattern);
   const std::string first = glob.substr(0, glob.find('/'));
   const Pattern& added = patterns_.emplace_back(Pattern{glob, first.substr(0, first.find_first_of("*?[\\")),
-                                                        first.substr(first.find_last_of("*?]\\") + 1), is_anchored});
+                                                        first.substr(first.find_last_of("*?]\\") + 1), is_anchored,
+                                                        longest_literal(first)});
   if (!added.head.empty()) {
     first_bytes_.set(byte_of(added.head.front()));
   } else if (!added.tail.empty()) {
@@ -33,8 +42,8 @@ std::optional<std::size_t> PathSet::find(const FoldedPath& path) const {
   std::size_t offset = 0;
   for (const auto name : path.names()) {
     if (!name.empty() && (first_bytes_[byte_of(name.front())] || last_bytes_[byte_of(name.back())])) {
-      for (const auto& [glob, head, tail, is_anchored] : patterns_) {
-        if ((offset == 0 || !is_anchored) && name.starts_with(head) && name.ends_with(tail) &&
+      for (const auto& [glob, head, tail, is_anchored, middle] : patterns_) {
+        if ((offset == 0 || !is_anchored) && name.starts_with(head) && name.ends_with(tail) && contains(name, middle) &&
             glob_covers(glob, path.from(offset)))
           return offset;
       }

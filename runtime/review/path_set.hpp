@@ -46,6 +46,8 @@ class PathSet {
     std::string head;
     std::string tail;
     bool is_anchored = false;
+    // And what it must contain, since "*_test.*" has neither.
+    std::string middle;
   };
 
   std::vector<Pattern> patterns_;
