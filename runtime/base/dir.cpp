@@ -12,6 +12,8 @@
 
 #include "base/error.hpp"
 #include "base/path.hpp"
+#include "base/sweep.hpp"
+#include "base/units.hpp"
 
 namespace remand {
 namespace {
@@ -20,10 +22,12 @@ constexpr int directory_flags = O_RDONLY | O_DIRECTORY;
 constexpr std::uint64_t stay_beneath = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS;
 
 // Removes all but the directories that still hold something, and returns their names.
-Strings remove_leaves(const Dir& directory) {
+template <class Hook>
+Strings remove_leaves(const Dir& directory, const Hook& before_each) {
   Strings occupied;
   for (auto& [name, is_directory] : directory.list()) {
-    if (::unlinkat(directory.number(), name.c_str(), is_directory ? AT_REMOVEDIR : 0) == 0) continue;
+    before_each();
+    if (::unlinkat(directory.number(), name.c_str(), is_directory ? AT_REMOVEDIR : 0) == 0 || errno == ENOENT) continue;
     if (errno != ENOTEMPTY && errno != EEXIST) fail_errno("cannot remove ", printable(name));
     occupied.push_back(std::move(name));
   }
@@ -187,14 +191,22 @@ void Dir::remove_tree(const std::string& name) const {
     std::string name;
     Strings occupied;
   };
+  // Only a tree that proves to be large and slow is worth more processes.
+  auto sweep_at_ms = elapsed_ms() + 200;
+  std::size_t removed = 0;
+  const auto sweep_if_slow = [&] {
+    if (++removed % 256 != 0 || elapsed_ms() < sweep_at_ms) return;
+    sweep_at_ms = UINT64_MAX;
+    sweep_files(child(name));
+  };
   Dir current = enter_to_remove(*this, name);
-  std::vector<Level> levels{{name, remove_leaves(current)}};
+  std::vector<Level> levels{{name, remove_leaves(current, sweep_if_slow)}};
   while (!levels.empty()) {
     if (Strings& occupied = levels.back().occupied; !occupied.empty()) {
       std::string next = std::move(occupied.back());
       occupied.pop_back();
       current = enter_to_remove(current, next);
-      levels.push_back({std::move(next), remove_leaves(current)});
+      levels.push_back({std::move(next), remove_leaves(current, sweep_if_slow)});
       continue;
     }
     current = Dir(Fd(::openat(current.number(), "..", directory_flags | O_CLOEXEC)));

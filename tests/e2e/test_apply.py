@@ -286,3 +286,12 @@ def test_root_leaves_a_replaced_file_with_its_owner(box):
     os.chown(path, 61234, 61234)
     box.task("echo mine > a", "--apply", manifest={"snapshot": "copy"})
     assert (path.read_text(), path.stat().st_uid, path.stat().st_gid) == ("mine\n", 61234, 61234)
+
+
+def test_a_layer_that_is_slow_to_remove_goes_whole_and_takes_nothing_with_it(box):
+    canary = write(box.root / "outside/canary", "mine")
+    script = f"mkdir -p a/b shut; touch shut/x; chmod 0 shut; ln -s {canary.parent} a/b/out; cd a; touch $(seq 600)"
+    slowly = ["strace", "-qq", "-o", box.root / "calls", "-etrace=unlinkat", "-einject=unlinkat:delay_exit=1000"]
+    box.call(*slowly, "remand", "run", "-c", script)
+    assert "ENOENT" in [line for line in (box.root / "calls").read_text().splitlines() if '"599"' in line][0]
+    assert list(box.state.rglob("layers")) == [] and canary.read_text() == "mine"
