@@ -8,8 +8,19 @@ find_library(STATIC_UNISTRING libunistring.a REQUIRED)
 
 target_link_libraries(remand_manifest PUBLIC ${STATIC_IDN2} ${STATIC_UNISTRING})
 
+# The sources that read bytes and decide, and touch no socket. Fuzzing needs only these.
+set(parser_sources authority broker dns first_bytes http http_rewrite openssl refusals request_path route tls)
+list(TRANSFORM parser_sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/runtime/gateway/\\0.cpp")
+add_library(remand_gateway_parsers STATIC ${parser_sources})
 # OpenSSL comes first, so that no part of it is taken from the launcher's static copy.
-remand_library(runtime/gateway OpenSSL::SSL OpenSSL::Crypto ZLIB::ZLIB remand_host remand_jail Threads::Threads)
+target_link_libraries(remand_gateway_parsers PUBLIC OpenSSL::SSL OpenSSL::Crypto remand_plan)
+target_include_directories(remand_gateway_parsers SYSTEM PRIVATE ${BOOST_HEADERS})
+
+remand_library(runtime/gateway remand_gateway_parsers OpenSSL::SSL OpenSSL::Crypto ZLIB::ZLIB remand_host remand_jail
+               Threads::Threads)
+get_target_property(other_sources remand_gateway SOURCES)
+list(REMOVE_ITEM other_sources ${parser_sources})
+set_property(TARGET remand_gateway PROPERTY SOURCES ${other_sources})
 target_include_directories(remand_gateway SYSTEM PRIVATE ${BOOST_HEADERS})
 remand_program(remand-gateway tools/remand_gateway remand_gateway -static-libstdc++ -static-libgcc)
 
@@ -19,4 +30,9 @@ if(REMAND_TESTS)
   # A supervisor looks for the gateway beside itself.
   add_custom_command(TARGET network-driver POST_BUILD
                      COMMAND ${CMAKE_COMMAND} -E create_symlink ../bin/remand-gateway test-bin/remand-gateway)
+endif()
+
+option(REMAND_FUZZ "Build the fuzzing harnesses, as scripts/fuzz does" OFF)
+if(REMAND_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()

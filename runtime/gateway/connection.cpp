@@ -135,6 +135,9 @@ Task<> Connection::run(Task<> session) {
     failed = trouble;
   } catch (const Broken&) {
     is_whole = false;
+  } catch (const std::exception& trouble) {
+    // Whatever else a library throws at one peer's bytes must not close the network for the rest.
+    failed.emplace(trouble.what());
   }
   if (cut_for_ && !refused) refused.emplace(*cut_for_);
   if (refused) co_await report(*refused);

@@ -57,7 +57,13 @@ class BeastParser final : public HttpReader::Parser {
   std::size_t put(std::string_view input, const ByteSink& sink) override {
     ErrorCode error;
     parser_.get().body() = &sink;
-    const std::size_t taken = parser_.put(boost::asio::const_buffer(input.data(), input.size()), error);
+    std::size_t taken = 0;
+    try {
+      taken = parser_.put(boost::asio::const_buffer(input.data(), input.size()), error);
+    } catch (const std::length_error&) {
+      // Its limit on a head does not cover a trailer.
+      throw BadMessage("a field is too long");
+    }
     if (error && error != http::error::need_more) throw BadMessage(error.message());
     return taken;
   }
@@ -180,7 +186,11 @@ std::string HttpReader::read_head(std::string_view input) {
 
 std::string HttpReader::read_body(std::string_view input, const ByteSink& sink) {
   std::string joined;
-  if (!partial_.empty()) input = joined = cat(std::exchange(partial_, {}), input);
+  if (!partial_.empty()) {
+    // Beast asserts that a last chunk which it sees for the second time is no shorter than a whole one.
+    if ((partial_ += input).size() < last_chunk.size()) return {};
+    input = joined = std::exchange(partial_, {});
+  }
   while (!input.empty() && !parser_->is_done()) {
     const std::size_t taken = parser_->put(input, sink);
     input.remove_prefix(taken);

@@ -83,6 +83,19 @@ TEST_CASE("a request reads the same wherever it is cut") {
   }
 }
 
+TEST_CASE("the end of a chunked body cannot bring the gateway down") {
+  const ByteSink ignore = [](std::string_view) {};
+  const std::string head = "PUT /a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
+  HttpReader dribbled(HttpReader::Kind::request);
+  dribbled.read_head(head);
+  for (const char byte : last_chunk) dribbled.read_body({&byte, 1}, ignore);
+  CHECK(dribbled.is_done());
+
+  HttpReader flooded(HttpReader::Kind::request);
+  flooded.read_head(head);
+  CHECK_THROWS_AS(flooded.read_body(cat("0\r\nA: ", std::string(70'000, 'a'), "\r\n\r\n"), ignore), BadMessage);
+}
+
 TEST_CASE("a message that could be framed in two ways is refused") {
   for (const std::string& fields :
        {"Content-Length: 1\r\nContent-Length: 1"s, "Content-Length: +1"s, "Content-Length: 1, 1"s,

@@ -1,0 +1,10 @@
+# Each NAME_fuzz.cpp is one program. It is linked with the libraries whose headers it includes.
+file(GLOB harnesses CONFIGURE_DEPENDS *_fuzz.cpp)
+foreach(harness IN LISTS harnesses)
+  cmake_path(GET harness STEM name)
+  file(STRINGS ${harness} libraries REGEX "^#include \"[a-z]+/")
+  list(TRANSFORM libraries REPLACE "^#include \"([a-z]+)/.*" "remand_\\1")
+  list(TRANSFORM libraries REPLACE "^remand_gateway$" remand_gateway_parsers)
+  add_executable(${name} ${harness})
+  target_link_libraries(${name} PRIVATE ${libraries} -fsanitize=fuzzer)
+endforeach()
