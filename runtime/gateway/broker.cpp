@@ -57,9 +57,13 @@ void check_use(const Lease& lease, const Route& route, const Request& request, s
         secret_grant(secret, Json::object({{"ttl", format_duration(2 * needed_s * 1000)}})));
   }
   // The answer to TRACE is the request itself.
-  if (request.method == "TRACE") refuse("a secret is never sent with TRACE", Json::object());
+  if (lowercase(request.method) == "trace") refuse("a secret is never sent with TRACE", Json::object());
   Json missing = Json::object();
-  if (!request.has_method_in(secret.scope)) missing.set("methods", Strings{request.method});
+  if (!request.has_method_in(secret.scope)) {
+    if (!is_method_name(request.method))
+      refuse("no secret can name this method. Methods are in upper case", Json::object());
+    missing.set("methods", Strings{request.method});
+  }
   if (!request.has_path_in(secret.scope)) {
     if (!request.path) refuse("servers read this path in different ways, so no pattern matches it", Json::object());
     missing.set("paths", Strings{request.path->exact_pattern()});
@@ -98,6 +102,10 @@ Brokered Broker::fill(HttpHead& head, const Route& route, const Request& request
   Brokered outcome;
   for (const auto& shared : leases_) {
     const Lease& lease = *shared;
+    if (contains(head.target, lease.placeholder)) {
+      outcome.withheld.push_back({"secret", title_of_use(lease, route, request),
+                                  "a secret goes only into headers, so the URL kept the placeholder"});
+    }
     const auto has_it = [&](const HttpField& field) { return shows(field, lease.placeholder); };
     if (std::none_of(head.fields.begin(), head.fields.end(), has_it)) continue;
     const Secret& secret = lease.secret;

@@ -87,6 +87,8 @@ std::optional<Denial> Route::check(const Request& request) const {
   if (is_watched_ && !request.path && request.raw_path != "*")
     return Denial{"request", title_of(request), "servers read this path in different ways, so no rule can judge it"};
   if (!is_narrowed_ || std::any_of(rules_.begin(), rules_.end(), allows)) return std::nullopt;
+  if (!is_method_name(request.method))
+    return Denial{"request", title_of(request), "no egress entry can name this method. Methods are in upper case"};
   Json scope = Json::object({{"methods", Strings{request.method}}});
   if (!request.path) {
     return Denial{"request", title_of(request), "servers read this path in different ways, so no pattern matches it",

@@ -71,8 +71,8 @@ Task<> serve_tls(Connection& connection) {
     throw connection.refusal("the client does not offer HTTP/1.1, which a host with request rules or a secret needs");
   const auto failure = co_await connection.client.start_tls(connection.services.tls.toward_sandbox(route));
   if (failure) {
-    throw Failure(cat("the TLS handshake with the program inside failed (", *failure,
-                      "). It must trust the roots in $SSL_CERT_FILE"));
+    throw Failure(cat("the TLS handshake with the program inside failed (", *failure, "). It must trust the roots in ",
+                      pem_bundle_path));
   }
   co_await serve_http(connection);
 }

@@ -9,6 +9,7 @@
 #include "base/units.hpp"
 #include "host/knowledge.hpp"
 #include "host/locate.hpp"
+#include "manifest/network_keys.hpp"
 #include "manifest/values.hpp"
 
 namespace remand {
@@ -52,7 +53,12 @@ Strings java_stores(const HostFacts& facts) {
 void survey_trust(HostFacts& facts) {
   const Strings bundles = real_files(host_knowledge()["pem_bundles"].texts());
   if (const auto chosen = environment_value("SSL_CERT_FILE")) {
-    facts.trust_roots.file = real_path(*chosen).value_or("");
+    const auto real = real_path(*chosen);
+    if (!real)
+      facts.warnings.push_back(
+          {cat("SSL_CERT_FILE names ", printable(*chosen), ", which is not there, so no public host is trusted"),
+           Warning::Shown::on_failure});
+    facts.trust_roots.file = real.value_or("");
   } else if (!bundles.empty()) {
     facts.trust_roots.file = bundles[0];
     // Debian's update-ca-certificates keeps the two alike.
@@ -140,12 +146,14 @@ void check_secret_commands(const Secret& secret, const HostFacts& facts) {
 void survey_network(const NetworkGrants& grants, HostFacts& facts) {
   facts.network = plan_network(grants);
   survey_resolver(facts);
-  if (grants.adds_trust_roots()) survey_trust(facts);
+  // A company's own roots are often given this way, and the file may well lie in the caller's home.
+  if (grants.adds_trust_roots() || (!grants.egress.empty() && environment_value("SSL_CERT_FILE"))) survey_trust(facts);
   for (const auto& secret : grants.secrets) {
     check_secret_commands(secret, facts);
     survey_secret(secret, grants, facts);
   }
   for (const auto& rule : grants.egress) {
+    check_roots(rule);
     const auto address = Address::parse(rule.host);
     if (rule.host == "*") {
       facts.warnings.push_back({"\"*\" grants every public host: whatever the workload can read, it can send away"});
@@ -153,6 +161,11 @@ void survey_network(const NetworkGrants& grants, HostFacts& facts) {
       facts.warnings.push_back({cat(rule.host, " is granted, and is not a public address")});
     }
   }
+}
+
+bool shows_own_roots(const HostFacts& facts) {
+  return std::any_of(facts.late_files.begin(), facts.late_files.end(),
+                     [](const LateFile& file) { return file.path == pem_bundle_path; });
 }
 
 Proxies callers_proxies() {

@@ -4,6 +4,10 @@
 
 namespace remand {
 
+bool is_method_name(std::string_view text) {
+  return text.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") == std::string_view::npos;
+}
+
 bool Secret::is_for(std::string_view host) const {
   return std::any_of(hosts.begin(), hosts.end(), [&](const auto& pattern) { return host_matches(pattern, host); });
 }

@@ -13,6 +13,9 @@ namespace remand {
 // The resolver inside answers each granted name with one of these.
 inline constexpr Subnet stand_in_addresses{Address::v4(0x7f80'0000), 9};
 
+// Whether `methods` can hold it.
+bool is_method_name(std::string_view text);
+
 // An absent list allows everything, and an empty one nothing.
 struct RequestScope {
   std::optional<Strings> methods;

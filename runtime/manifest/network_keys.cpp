@@ -41,7 +41,9 @@ std::string to_ascii(const std::string& name, const Field& field) {
 }
 
 HostAndPort read_host(const Field& field) {
-  if (contains(field.nonempty_text(), "/"))
+  if (contains(field.nonempty_text(), "/") && Subnet::parse(field.text()))
+    refuse_value(field, R"(is a range: grant each address, or a name with the range under "addresses")");
+  if (contains(field.text(), "/"))
     refuse_value(field, R"(is not a host: leave out the scheme, and put a path under "paths")");
   auto parts = split_port(field.text());
   if (!parts) refuse_value(field, "does not end in a port between 1 and 65535");
@@ -70,7 +72,7 @@ Port read_port(const Field& field) { return static_cast<Port>(field.integer(1, U
 std::string read_method(const Field& field) {
   std::string method = field.nonempty_text();
   for (char& letter : method) letter = letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
-  if (method.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") != std::string::npos)
+  if (!is_method_name(method))
     refuse_value(field, R"(is not an HTTP method; to allow every method, leave "methods" out)");
   return method;
 }
@@ -118,6 +120,13 @@ EgressRule read_rule(const Field& entry, const PathBase& base) {
   }
   if (const auto ca = entry.find("ca")) rule.ca = base.resolve(*ca);
   return rule;
+}
+
+// In DER, with a length of one or two bytes, as every certificate has.
+bool is_whole_sequence(std::string_view der) {
+  const auto byte = [&](std::size_t at) -> std::size_t { return static_cast<std::uint8_t>(der[at]); };
+  if (der.size() < 4 || byte(0) != 0x30) return false;
+  return byte(1) == 0x81 ? der.size() == 3 + byte(2) : byte(1) == 0x82 && der.size() == 4 + (byte(2) << 8 | byte(3));
 }
 
 PortPair read_port_pair(const Field& entry) {
@@ -270,8 +279,25 @@ void read_network(const Field& document, const PathBase& base, NetworkGrants& gr
 void read_roots(EgressRule& rule) {
   if (rule.ca.empty()) return;
   rule.ca_text = read_document(rule.ca);
-  if (!contains(rule.ca_text, "-----BEGIN CERTIFICATE-----"))
-    fail(code::invalid_manifest, printable(rule.ca), ", the \"ca\" of ", rule.host, ", holds no PEM certificate");
+  check_roots(rule);
+}
+
+void check_roots(const EgressRule& rule) {
+  if (rule.ca.empty()) return;
+  const auto refuse = [&](std::string_view cause) {
+    fail(code::invalid_manifest, printable(rule.ca), ", the \"ca\" of ", rule.host, ", holds ", cause);
+  };
+  constexpr std::string_view start = "-----BEGIN CERTIFICATE-----";
+  if (!contains(rule.ca_text, start)) refuse("no PEM certificate");
+  // One bad certificate makes curl refuse the whole bundle, without saying which.
+  for (auto at = rule.ca_text.find(start); at != std::string::npos; at = rule.ca_text.find(start, at + 1)) {
+    std::string digits;
+    for (const auto word :
+         words(std::string_view(rule.ca_text)
+                   .substr(at + start.size(), rule.ca_text.find("-----", at + start.size()) - at - start.size())))
+      digits += word;
+    if (!is_whole_sequence(from_base64(digits))) refuse("a certificate that is damaged or cut short");
+  }
 }
 
 void remove_from_network(const Field& remove, NetworkGrants& grants) {

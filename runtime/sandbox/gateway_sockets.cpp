@@ -21,7 +21,7 @@ Fd open_late_file(FdView root, std::string_view path) {
 
 }  // namespace
 
-GatewaySockets::GatewaySockets(Jail& jail, const Plan& plan, const NetworkGrants& grants)
+GatewaySockets::GatewaySockets(Jail& jail, const Plan& plan, const NetworkGrants& grants, bool has_trust_files)
     : socket_source_(jail.take_network_channel()), inside_(receive_network(socket_source_)) {
   if (inside_.has_redirects) redirects_ = plan.network.redirects;
   for (const auto& [port, spare] : plan.network.redirects) {
@@ -30,7 +30,7 @@ GatewaySockets::GatewaySockets(Jail& jail, const Plan& plan, const NetworkGrants
   for (const Door& door : doors_for(grants)) {
     if (Fd listener = open_door(socket_source_, door, redirects_)) listeners_[door] = std::move(listener);
   }
-  if (grants.adds_trust_roots()) lease_trust_files(jail.root());
+  if (has_trust_files) lease_trust_files(jail.root());
 }
 
 // Making a certificate authority takes as long as starting a sandbox, and a client reads its trust roots

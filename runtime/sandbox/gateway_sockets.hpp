@@ -10,7 +10,7 @@ namespace remand {
 class GatewaySockets {
  public:
   // The process must have one thread. Throws when a port is taken.
-  GatewaySockets(Jail& jail, const Plan& plan, const NetworkGrants& grants);
+  GatewaySockets(Jail& jail, const Plan& plan, const NetworkGrants& grants, bool has_trust_files);
 
   // Adds the descriptors.
   void describe_in(GatewayBrief& brief) const;

@@ -41,7 +41,7 @@ Network::Network(Blueprint& blueprint, Jail& jail, AuditLog& audit, const std::s
   }
   if (grants.opens_anything() && ::access(gateway_program().c_str(), X_OK) != 0)
     fail_errno("cannot run ", printable(gateway_program()), ", which belongs beside remand");
-  const GatewaySockets& sockets = sockets_.emplace(jail, blueprint.plan, grants);
+  const GatewaySockets& sockets = sockets_.emplace(jail, blueprint.plan, grants, shows_own_roots(blueprint.facts));
   for (const Port port : sockets.clashing_ports()) {
     blueprint.plan.warnings.push_back(
         {cat("port ", port,
@@ -138,8 +138,8 @@ void Network::hear_gateway() {
 
 void Network::hear_question(const Json& message) {
   const NetworkQuestion question{message["ticket"].integer(),
-                                 message["action"].text() == "request" ? "request" : "connect",
-                                 secrets_.redacted(message["fields"]), static_cast<Port>(message["tcp"].integer())};
+                                 message["action"].text() == "request" ? "request" : "connect", message["fields"],
+                                 static_cast<Port>(message["tcp"].integer())};
   questions_[question.ticket] = question;
   if (!overseer_ || dropped_for_) return answer(question.ticket);
   overseer_(question);
@@ -225,6 +225,7 @@ void Network::hear(const Json& message) {
 
 void Network::hear_denial(const Json& message) {
   Denial denial = Denial::from_json(secrets_.redacted(message["record"]));
+  denial.action = message["record"]["action"].text();
   if (!contains({"resolve", "connect", "request", "secret"}, denial.action)) return;
   if (dropped_for_) denial = {denial.action, denial.target, cat("the sandbox's network was dropped: ", *dropped_for_)};
   denials_.add(denial, command_behind(message));

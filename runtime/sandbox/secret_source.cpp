@@ -12,6 +12,7 @@
 namespace remand {
 namespace {
 
+constexpr std::size_t shortest_value = 4;
 // The kernel takes no variable beyond 128 KiB.
 constexpr std::size_t longest_value = 64 * kibibyte;
 constexpr std::size_t longest_brokered_value = 16 * kibibyte;
@@ -70,6 +71,9 @@ std::string checked_value(const Secret& secret, std::string text) {
   const std::size_t limit = secret.is_brokered() ? longest_brokered_value : longest_value;
   if (text.size() > limit) fail(code::setup_failed, "its value is longer than the limit of ", format_size(limit));
   if (trim(text).empty()) fail(code::setup_failed, "its value is empty");
+  if (trim(text).size() < shortest_value)
+    fail(code::setup_failed, "its value is shorter than ", shortest_value,
+         " bytes, so it cannot be told from other text");
   if (secret.delivery == Secret::Delivery::file) return text;
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   text.erase(text.find_last_not_of("\r\n") + 1);

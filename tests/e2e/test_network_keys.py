@@ -5,6 +5,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 from harness import write
+from servers import make_certificates
 
 SECRET = {"name": "TOKEN", "from": {"env": "REAL"}, "hosts": ["api.test"]}
 
@@ -14,6 +15,7 @@ SECRET = {"name": "TOKEN", "from": {"env": "REAL"}, "hosts": ["api.test"]}
     [
         ({"egress": ["https://api.test/v1"]}, 'egress[0]: "https://api.test/v1" is not a host: leave out the scheme'),
         ({"egress": ["api.*.test"]}, "is not a host name"),
+        ({"egress": ["192.0.2.0/24"]}, "is a range"),
         ({"egress": ["0x7f.1"]}, "is not a host name"),
         ({"egress": ["api.test:0"]}, "does not end in a port"),
         ({"egress": ["localhost:5432"]}, '{"ports": {"host": [PORT]}}'),
@@ -34,9 +36,18 @@ def test_a_mistake_is_named(box, manifest, complaint):
     assert complaint in box.remand("explain", *box.manifest(manifest), status=125).stderr
 
 
+def test_a_damaged_root_is_named(box):
+    lines = make_certificates(box.root)[0].read_text().splitlines(keepends=True)
+    flags = box.manifest({"egress": [{"host": "api.test", "ca": "ca.pem"}]})
+    write(box.root / "ca.pem", "".join(lines * 2).replace("\n", "\r\n"))
+    box.remand("explain", *flags)
+    write(box.root / "ca.pem", "".join(lines + lines[:2] + lines[3:]))
+    assert "holds a certificate that is damaged or cut short" in box.remand("explain", *flags, status=125).stderr
+
+
 def test_the_effective_manifest_is_valid_and_reads_back_the_same(box):
-    write(box.root / "ca.pem", "-----BEGIN CERTIFICATE-----\n")
-    full = {"host": "Bücher.test", "methods": ["get"], "paths": [], "addresses": ["10.2.0.0/16"], "ca": "ca.pem"}
+    make_certificates(box.root)
+    full = {"host": "Bücher.test", "methods": ["get"], "paths": [], "addresses": ["10.2.0.0/16"], "ca": "server.pem"}
     base = {
         "egress": ["gone.test", "*.cdn.test:8443", "[::1]:22", {**full, "connect": "[::1]:8443"}],
         "ports": {"publish": [3000, 3001], "host": [{"inside": 5432, "host": 15432}]},

@@ -104,9 +104,10 @@ def test_the_upstream_certificate_is_always_verified(lab, site):
     assert "hostname mismatch" in result["denials"][1]["reason"]
 
 
-def test_the_callers_own_roots_are_trusted(lab, site):
-    manifest = {"egress": [{"host": "api.test", "connect": f"127.0.0.1:{site.tls_port}", "methods": ["GET"]}]}
-    lab.task("curl -fs https://api.test/", manifest=manifest, status=22)
+@pytest.mark.parametrize("rules, status", [({}, 60), ({"methods": ["GET"]}, 22)], ids=["passed", "read"])
+def test_the_callers_own_roots_are_trusted(lab, site, rules, status):
+    manifest = {"egress": [{"host": "api.test", "connect": f"127.0.0.1:{site.tls_port}", **rules}]}
+    lab.task("curl -fs https://api.test/", manifest=manifest, status=status)
     lab.task("curl -fs https://api.test/", manifest=manifest, env={"SSL_CERT_FILE": str(site.ca)})
 
 

@@ -94,6 +94,7 @@ def test_a_secret_goes_only_to_its_own_hosts_over_tls(lab, site):
         ("secret", "TOKEN for GET api.test/downgraded"),
         ("connect", "api.test:443"),
         ("secret", "TOKEN for TRACE api.test/trace"),
+        ("secret", "TOKEN for POST api.test/body"),
     ]
 
 
@@ -196,6 +197,7 @@ def test_a_command_mints_renews_and_revokes(lab, site):
         ({"command": "exit 3"}, "/bin/sh exited with status 3"),
         ({"command": ["no-such-program"]}, "cannot run no-such-program"),
         ({"command": "true"}, "its value is empty"),
+        ({"command": "echo abc"}, "its value is shorter than 4 bytes"),
         ({"command": "printf 'a\\r\\nInjected: yes'"}, "its value has a line break"),
     ],
 )
