@@ -31,7 +31,8 @@ import java.net.http.*;
 class Fetch {
   public static void main(String[] arguments) throws Exception {
     for (String host : new String[] {"api.test", "other.test"}) {
-      var request = HttpRequest.newBuilder(URI.create("https://" + host + "/")).header("X-Token", System.getenv("TOKEN"));
+      var request = HttpRequest.newBuilder(URI.create("https://" + host + "/"));
+      request.header("X-Token", System.getenv("TOKEN"));
       HttpClient.newHttpClient().send(request.build(), HttpResponse.BodyHandlers.discarding());
     }
   }

@@ -16,7 +16,8 @@ RULES = {"methods": ["GET"], "paths": ["/repos/acme/**"]}
 SEND = """
 import re, socket, ssl
 for text in {!r}:
-    client = ssl.create_default_context().wrap_socket(socket.create_connection(("api.test", 443)), server_hostname="api.test")
+    plain = socket.create_connection(("api.test", 443))
+    client = ssl.create_default_context().wrap_socket(plain, server_hostname="api.test")
     client.sendall(text.encode())
     print(*re.findall(r"HTTP/1.1 (\\d+)", client.makefile().read()))
 """
