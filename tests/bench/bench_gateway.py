@@ -69,7 +69,7 @@ def make_certificate(scratch: Path) -> ssl.SSLContext:
 
 def sandboxes(scratch: Path) -> dict[str, list[str]]:
     """The start of a remand command line, for each way in which a host can be granted."""
-    tls = {"host": "api.test", "ports": [443], "connect": f"127.0.0.1:{TLS_PORT}", "ca": "ca.pem"}
+    tls: dict[str, object] = {"host": "api.test", "ports": [443], "connect": f"127.0.0.1:{TLS_PORT}", "ca": "ca.pem"}
     secret = {"name": "TOKEN", "from": {"env": "REAL"}, "hosts": ["api.test"]}
     manifests: dict[str, object] = {
         "none": {},
@@ -100,9 +100,12 @@ def compare_throughput(title: str, clients: dict[str, list[str]]) -> None:
 
 def measure_throughput(scratch: Path, inside: dict[str, list[str]]) -> None:
     relays = [
-        subprocess.Popen(["socat", *more, f"TCP-LISTEN:{port + offset},bind=127.0.0.1,fork", f"TCP:127.0.0.1:{port}"])
+        subprocess.Popen(
+            ["socat", f"-b{size}", f"TCP-LISTEN:{port + offset},bind=127.0.0.1,fork", f"TCP:127.0.0.1:{port}"]
+        )
         for port in (PLAIN_PORT, TLS_PORT)
-        for offset, more in ((1, []), (2, ["-b", "262144"]))
+        # The first is socat's default.
+        for offset, size in ((1, 8192), (2, 262144))
     ]
 
     def plain(port: int) -> list[str]:
