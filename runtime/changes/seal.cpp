@@ -1,9 +1,5 @@
 #include "changes/seal.hpp"
 
-#include <linux/magic.h>
-#include <sys/vfs.h>
-#include <sys/xattr.h>
-
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -17,15 +13,6 @@ namespace remand {
 namespace {
 
 using MaskKind = MaskEntry::Kind;
-
-constexpr int reading = O_RDONLY | O_NONBLOCK | O_NOCTTY;
-
-bool is_whiteout(const Status& status) { return S_ISCHR(status.st_mode) && status.st_rdev == 0; }
-
-bool is_opaque(const Dir& directory) {
-  char value = 0;
-  return ::fgetxattr(directory.number(), "user.overlay.opaque", &value, 1) == 1 && value == 'y';
-}
 
 // One directory, as the layer and the host each have it. Either may lack it.
 struct Level {
@@ -68,14 +55,14 @@ class LayerSealer {
     const Level top{.layer = folder.child(is_copy_ ? "tree" : "upper"), .host = Dir::try_open(layer_.source)};
     if (is_copy_) {
       stamps_ = read_stamps(folder);
-      // On tmpfs a write through a mapping leaves every time as it was.
-      struct statfs filesystem {};
-      trusts_stamps_ = ::fstatfs(folder.number(), &filesystem) == 0 && filesystem.f_type != TMPFS_MAGIC;
+      trusts_stamps_ = has_reliable_times(folder);
     }
     const mode_t mode = top.layer.status().st_mode;
     const mode_t earlier = is_copy_ ? stamps_[""][""].mode : top.host ? top.host.status().st_mode : mode;
     if (mode != earlier) entries_.push_back({.root = root_, .before = {earlier}, .after = {mode}});
     walk(top);
+    if (may_have_renamed_) return;
+    for (const std::size_t at : orphans_) entries_[at].marks.no_base = true;
   }
 
  private:
@@ -100,10 +87,7 @@ class LayerSealer {
 
   // True when the host has a hidden path in this directory or below.
   bool walk(const Level& level) {
-    if (level.depth > max_tree_depth) {
-      fail(code::system, "the workload made directories deeper than the limit of ", max_tree_depth, " levels, in ",
-           printable(level.path.substr(0, 200)));
-    }
+    if (level.depth > max_tree_depth) fail_too_deep(level.path);
     bool holds_hidden = false;
     for (const auto& name : names_in(level)) holds_hidden = visit(look_up(level, name)) || holds_hidden;
     return holds_hidden;
@@ -123,12 +107,6 @@ class LayerSealer {
     return found;
   }
 
-  // Adding an entry to a directory moves both of its times. Only a rename or a chmod moves one.
-  bool host_changed(const Status& status) const {
-    const std::int64_t changed_ns = to_nanoseconds(status.st_ctim);
-    return changed_ns >= started_ns_ && (!S_ISDIR(status.st_mode) || changed_ns != to_nanoseconds(status.st_mtim));
-  }
-
   bool visit(Name name) {
     Marks marks = name.level.marks;
     const bool hides_host_entry = name.is_masked(MaskKind::hidden) && name.before;
@@ -136,13 +114,19 @@ class LayerSealer {
       marks.hidden = true;
       name.before.reset();
     }
-    const bool was_lost = name.stamp != nullptr && !name.before && !name.is_masked(MaskKind::mount_point);
-    marks.no_base = marks.no_base || was_lost || (name.before && host_changed(*name.before));
+    const bool is_orphaned = !is_copy_ && !name.before && name.after && name.mask == nullptr &&
+                             is_orphan(name.level.host, name.level.layer, name.name, *name.after, started_ns_);
+    const bool was_lost = (is_orphaned && name.is_directory()) ||
+                          (name.stamp != nullptr && !name.before && !name.is_masked(MaskKind::mount_point));
+    marks.no_base = marks.no_base || was_lost || (name.before && has_changed_since(*name.before, started_ns_));
     marks.masked = name.is_masked(MaskKind::replaced) && name.before && S_ISREG(name.before->st_mode);
 
     const std::size_t index = entries_.size();
     if (!is_untouched(name, marks)) record(name, marks);
     const bool is_recorded = entries_.size() > index;
+    if (is_recorded && is_orphaned) orphans_.push_back(index);
+    if (is_recorded && name.before && S_ISREG(name.before->st_mode))
+      may_have_renamed_ = may_have_renamed_ || !name.after || !was_copied_up(name.level.layer, name.name, *name.after);
     const bool holds_hidden = descend(name, marks, is_recorded);
     if (is_recorded && holds_hidden && !name.is_directory()) entries_[index].marks.hidden = true;
     // A mount point that remand made matters only if the workload put something beside it.
@@ -179,10 +163,10 @@ class LayerSealer {
     Entry entry{.root = root_, .marks = marks, .path = name.path};
     if (marks.masked) {
       entry.before = {name.before->st_mode, pack_.add(name.mask->content)};
-    } else if (name.before && !store(name.level.host, name.name, *name.before, entry.before)) {
+    } else if (name.before && !store_.add(name.level.host, name.name, *name.before, entry.before)) {
       entry.marks.no_base = true;
     }
-    if (name.after && !store(name.level.layer, name.name, *name.after, entry.after))
+    if (name.after && !store_.add(name.level.layer, name.name, *name.after, entry.after))
       fail_errno("cannot read ", printable(name.path));
     entries_.push_back(std::move(entry));
   }
@@ -202,35 +186,17 @@ class LayerSealer {
     if (S_ISLNK(mode)) return level.host.read_link(name.name) == level.layer.read_link(name.name);
     if (!S_ISREG(mode) || is_refreshed_index(name)) return true;
     if (name.before->st_size != name.after->st_size) return false;
-    const Fd before = level.host.try_open_file(name.name, reading);
-    const Fd after = level.layer.open_file(name.name, reading);
+    const Fd before = level.host.try_open_file(name.name, open_for_reading);
+    const Fd after = level.layer.open_file(name.name, open_for_reading);
     return before && measure_content(before, name.before->st_size) == measure_content(after, name.after->st_size);
   }
 
   // `git status` rewrites the index with fresh cached data.
   static bool is_refreshed_index(const Name& name) {
-    constexpr std::size_t largest_index = 256 * mebibyte;
     const Level& level = name.level;
     if (name.name != "index" || !level.host.status_of("HEAD")) return false;
-    return git::stage_the_same(level.host.read(name.name, largest_index).value_or(""),
-                               level.layer.read(name.name, largest_index).value_or(""));
-  }
-
-  // False when the file cannot be opened. The state then has no bytes.
-  bool store(const Dir& directory, const std::string& name, const Status& status, FileState& state) {
-    state.mode = status.st_mode;
-    if (state.is_symlink()) state.content = pack_.add(directory.read_link(name));
-    if (!state.is_file()) return true;
-    // Read once, however many names the workload gave it.
-    const std::pair identity{status.st_dev, status.st_ino};
-    if (const auto known = linked_.find(identity); known != linked_.end()) {
-      state.content = known->second;
-      return true;
-    }
-    const Fd file = directory.try_open_file(name, reading);
-    state.content = file ? pack_.add(file, status.st_size) : pack_.add("");
-    if (file && status.st_nlink > 1) linked_.emplace(identity, state.content);
-    return static_cast<bool>(file);
+    return git::stage_the_same(level.host.read(name.name, largest_git_index).value_or(""),
+                               level.layer.read(name.name, largest_git_index).value_or(""));
   }
 
   const Layer& layer_;
@@ -241,7 +207,10 @@ class LayerSealer {
   std::uint32_t root_;
   Stamps stamps_;
   bool trusts_stamps_ = true;
-  std::map<std::pair<dev_t, ino_t>, Content> linked_;
+  std::vector<std::size_t> orphans_;
+  // A host file has left its name, so an orphan may be that file.
+  bool may_have_renamed_ = false;
+  StateStore store_{pack_};
 };
 
 // The usual case after a command that only reads, and worth telling without a fork.

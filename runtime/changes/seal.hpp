@@ -2,11 +2,10 @@
 #pragma once
 
 #include "changes/change_set.hpp"
+#include "changes/layer_entries.hpp"
 #include "plan/plan.hpp"
 
 namespace remand {
-
-inline constexpr std::size_t max_tree_depth = 4096;
 
 struct SealRequest {
   const std::vector<Layer>& layers;
