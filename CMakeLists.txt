@@ -63,8 +63,10 @@ remand_library(runtime/budget remand_base ${STATIC_CGROUP} ${SYSTEMD} ${CMAKE_DL
 remand_library(runtime/doctor remand_budget remand_host)
 remand_library(runtime/changes remand_plan remand_git)
 include(cmake/review.cmake)
-remand_library(runtime/sandbox remand_audit remand_doctor remand_jail remand_review Threads::Threads)
-remand_library(tools/cli remand_sandbox CLI11::CLI11)
+remand_library(runtime/history remand_changes ${STATIC_CAP})
+remand_library(runtime/sandbox remand_audit remand_doctor remand_history remand_jail remand_review Threads::Threads)
+remand_library(runtime/live remand_sandbox)
+remand_library(tools/cli remand_live CLI11::CLI11)
 
 remand_program(compile_profiles tools/compile_profiles remand_syscalls)
 set_target_properties(compile_profiles PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/generated)

@@ -20,6 +20,11 @@ AuditLog::AuditLog(const Dir& folder, std::string sandbox_id)
     : file_(folder.open_file(audit_file_name, O_WRONLY | O_CREAT | O_APPEND, 0600)),
       sandbox_id_(std::move(sandbox_id)),
       head_(head_of_empty_log()) {
+  catch_up(folder);
+}
+
+void AuditLog::catch_up(const Dir& folder) {
+  next_sequence_ = 0;
   const off_t size = ::lseek(file_.number(), 0, SEEK_END);
   if (size == 0) return;
   LineReader lines = lines_of(folder);

@@ -29,6 +29,9 @@ class AuditLog {
   void redact(std::string value, std::string mark);
   void sync() const;
 
+  // After another process has added to the log.
+  void catch_up(const Dir& folder);
+
   // The SHA-256 of the last line.
   const std::string& head() const { return head_; }
 

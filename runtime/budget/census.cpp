@@ -66,13 +66,43 @@ Census take_census(const Dir& proc, std::uint64_t most_threads) {
     // By their numbers in proc(5).
     const auto field = [&](std::size_t number) { return parse_number(fields[number - 3]).value_or(0); };
     const std::string_view state = fields[0];
-    census.times[pid] = {(field(14) + field(15)) * us_per_tick, (field(16) + field(17)) * us_per_tick, state == "R"};
+    census.times[pid] = {(field(14) + field(15)) * us_per_tick, (field(16) + field(17)) * us_per_tick, state == "R",
+                         field(4)};
     if (pid == 1) continue;
-    census.threads += field(20);
-    census.resident_bytes += resident_bytes_of(proc, pid, state == "Z" && field(20) > 1);
+    ProcessTimes& process = census.times[pid];
+    census.threads += process.threads = field(20);
+    census.resident_bytes += process.resident_bytes = resident_bytes_of(proc, pid, state == "Z" && field(20) > 1);
     census.has_busy_process = census.has_busy_process || state == "R" || state == "D";
   }
   return census;
+}
+
+Census part_below(const Census& whole, unsigned long ancestor) {
+  if (ancestor == 1) return whole;
+  std::multimap<unsigned long, unsigned long> children;
+  for (const auto& [pid, process] : whole.times) children.emplace(process.parent, pid);
+  Census part;
+  for (std::vector waiting{ancestor}; !waiting.empty() && whole.times.contains(ancestor);) {
+    const auto& [pid, process] = *part.times.insert(*whole.times.find(waiting.back())).first;
+    waiting.pop_back();
+    part.threads += process.threads;
+    part.resident_bytes += process.resident_bytes;
+    part.has_busy_process = part.has_busy_process || process.is_running;
+    while (auto child = children.extract(pid)) waiting.push_back(child.mapped());
+  }
+  return part;
+}
+
+bool has_busy_thread(const Dir& proc) {
+  for (const auto& process : proc.list()) {
+    if (parse_number(process.name).value_or(1) == 1) continue;
+    for (const auto& thread : proc.try_child(process.name + "/task").list()) {
+      const std::string line = read_process_file(proc, cat(process.name, "/task/", thread.name, "/stat"));
+      const std::string_view rest = std::string_view(line).substr(line.rfind(')') + 1);
+      if (rest.starts_with(" R") || rest.starts_with(" D")) return true;
+    }
+  }
+  return false;
 }
 
 // The kernel's sums are exact, but drop a child whose parent ignores SIGCHLD. So there is a second

@@ -12,6 +12,9 @@ struct ProcessTimes {
   // Of the children that it has waited for.
   std::uint64_t reaped_us = 0;
   bool is_running = false;
+  unsigned long parent = 0;
+  std::uint64_t threads = 0;
+  std::uint64_t resident_bytes = 0;
 };
 
 struct Census {
@@ -26,6 +29,11 @@ struct Census {
 
 // Stops once it has seen more than `most_threads`.
 Census take_census(const Dir& proc, std::uint64_t most_threads);
+
+// The part that is of one process and its descendants.
+Census part_below(const Census& whole, unsigned long ancestor);
+// Whether any thread but init's is running, or is in a call that no signal interrupts.
+bool has_busy_thread(const Dir& proc);
 
 // Empty when the process has gone, which can happen between any two calls.
 std::string read_process_file(const Dir& proc, const std::string& path);

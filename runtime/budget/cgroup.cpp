@@ -140,27 +140,31 @@ void SandboxCgroup::hand_over(const Dir& cgroup) const {
     fail_errno("cannot hand a cgroup to the sandbox");
 }
 
-FdView SandboxCgroup::add_command() {
-  command_ = work_.make_child(cat("command-", ++commands_), 0755);
-  set(command_, "memory.oom.group", "1");
-  hand_over(command_);
-  return command_.fd();
-}
-
 CgroupReading SandboxCgroup::read() const {
-  // A kill without an "oom" event came from the host's own shortage.
-  const std::string memory = get(work_, "memory.events");
-  return {.cpu_us = field_of(get(command_, "cpu.stat"), "usage_usec "),
-          .ran_out_of_memory = field_of(memory, "oom ") != 0 && field_of(memory, "oom_kill ") != 0,
-          .was_refused_a_fork = field_of(get(work_, "pids.events"), "max ") != 0};
-}
-
-Usage SandboxCgroup::usage() const {
-  return {.cpu_ms = field_of(get(command_, "cpu.stat"), "usage_usec ") / 1000,
-          .peak_memory_bytes = field_of(get(work_, "memory.peak"), ""),
-          .peak_processes = field_of(get(work_, "pids.peak"), "")};
+  return {field_of(get(work_, "cpu.stat"), "usage_usec "), field_of(get(work_, "memory.events"), "oom "),
+          field_of(get(work_, "pids.events"), "max ")};
 }
 
 void SandboxCgroup::kill_workload() const { try_set(work_, "cgroup.kill", "1"); }
+
+CommandCgroup::CommandCgroup(SandboxCgroup& parent)
+    : work_(parent.work_), name_(cat("command-", ++parent.commands_)), own_(work_.make_child(name_, 0755)) {
+  set(own_, "memory.oom.group", "1");
+  parent.hand_over(own_);
+}
+
+CommandCgroup::~CommandCgroup() { ::unlinkat(work_.number(), name_.c_str(), AT_REMOVEDIR); }
+
+std::uint64_t CommandCgroup::cpu_us() const { return field_of(get(own_, "cpu.stat"), "usage_usec "); }
+
+bool CommandCgroup::was_killed_for_memory() const { return field_of(get(own_, "memory.events"), "oom_kill ") != 0; }
+
+Usage CommandCgroup::usage() const {
+  return {.cpu_ms = cpu_us() / 1000,
+          .peak_memory_bytes = field_of(get(own_, "memory.peak"), ""),
+          .peak_processes = field_of(get(work_, "pids.peak"), "")};
+}
+
+void CommandCgroup::kill() const { try_set(own_, "cgroup.kill", "1"); }
 
 }  // namespace remand

@@ -13,10 +13,11 @@
 
 namespace remand {
 
+// Each counts from the sandbox's start.
 struct CgroupReading {
   std::uint64_t cpu_us = 0;
-  bool ran_out_of_memory = false;
-  bool was_refused_a_fork = false;
+  std::uint64_t times_out_of_memory = 0;
+  std::uint64_t refused_forks = 0;
 };
 
 class SandboxCgroup {
@@ -32,15 +33,14 @@ class SandboxCgroup {
   FdView user_namespace() const { return user_namespace_; }
   FdView cgroup_namespace() const { return cgroup_namespace_; }
 
-  // Makes the cgroup of the next command, which the calls below then concern.
-  FdView add_command();
   CgroupReading read() const;
-  Usage usage() const;
   void kill_workload() const;
 
   bool limits_cpus() const { return has_cpu_; }
 
  private:
+  friend class CommandCgroup;
+
   void build(const CgroupOffer& offer, const Limits& limits);
   void make_namespaces();
   void hand_over(const Dir& cgroup) const;
@@ -53,10 +53,28 @@ class SandboxCgroup {
   Dir top_;
   Dir init_;
   Dir work_;
-  Dir command_;
   Fd user_namespace_;
   Fd cgroup_namespace_;
   unsigned commands_ = 0;
+};
+
+class CommandCgroup {
+ public:
+  explicit CommandCgroup(SandboxCgroup& parent);
+  CommandCgroup(const CommandCgroup&) = delete;
+  // One that still has processes goes with the sandbox's.
+  ~CommandCgroup();
+
+  FdView fd() const { return own_.fd(); }
+  std::uint64_t cpu_us() const;
+  bool was_killed_for_memory() const;
+  Usage usage() const;
+  void kill() const;
+
+ private:
+  const Dir& work_;
+  std::string name_;
+  Dir own_;
 };
 
 }  // namespace remand

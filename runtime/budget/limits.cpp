@@ -20,7 +20,9 @@ Limits limits_for(const Budgets& budgets, std::uint64_t host_memory_bytes) {
           .output_bytes = budgets.output_bytes,
           .upload_bytes = budgets.upload_bytes,
           .download_bytes = budgets.download_bytes,
-          .connections = budgets.connections.value_or(default_connections)};
+          .connections = budgets.connections.value_or(default_connections),
+          .idle_ms = budgets.idle_ms.value_or(default_idle_ms),
+          .lifetime_ms = budgets.lifetime_ms};
 }
 
 Json to_json(const Limits& limits) {
@@ -32,6 +34,8 @@ Json to_json(const Limits& limits) {
   if (limits.output_bytes) json.set("output_bytes", limits.output_bytes);
   if (limits.upload_bytes) json.set("upload_bytes", limits.upload_bytes);
   if (limits.download_bytes) json.set("download_bytes", limits.download_bytes);
+  if (limits.idle_ms != default_idle_ms) json.set("idle_ms", limits.idle_ms);
+  if (limits.lifetime_ms) json.set("lifetime_ms", limits.lifetime_ms);
   if (limits.connections != default_connections) json.set("connections", limits.connections);
   return json;
 }

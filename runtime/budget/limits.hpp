@@ -7,6 +7,7 @@
 namespace remand {
 
 inline constexpr std::uint64_t default_processes = 4096;
+inline constexpr std::uint64_t default_idle_ms = 3'600'000;
 inline constexpr std::uint64_t default_connections = 4096;
 
 // Absent means no limit. Without `disk_bytes`, the free-space floor still holds.
@@ -21,6 +22,8 @@ struct Limits {
   std::optional<std::uint64_t> upload_bytes;
   std::optional<std::uint64_t> download_bytes;
   std::uint64_t connections = 0;
+  std::uint64_t idle_ms = default_idle_ms;
+  std::optional<std::uint64_t> lifetime_ms;
 };
 
 Limits limits_for(const Budgets& budgets, std::uint64_t host_memory_bytes);

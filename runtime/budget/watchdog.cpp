@@ -1,8 +1,10 @@
 #include "budget/watchdog.hpp"
 
+#include <linux/openat2.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <ctime>
 
@@ -57,21 +59,82 @@ Watchdog::TemporarySpace Watchdog::temporary_space() const {
 
 int Watchdog::timeout_ms() const { return static_cast<int>(left_of(due_ms_, elapsed_ms())); }
 
-std::optional<Overrun> Watchdog::check() {
-  if (timeout_ms() != 0 && !(wakeup() && is_readable(wakeup()))) return std::nullopt;
-  const std::uint64_t began_us = own_cpu_us();
-  auto overrun = inspect();
-  if (!overrun) overrun = disk_.check(was_active_);
-  due_ms_ = elapsed_ms() + next_interval_ms(own_cpu_us() - began_us);
-  return overrun;
+void Watchdog::admit(Ward& ward) {
+  ward.admitted_ms = ward.active_ms = elapsed_ms();
+  if (wards_.empty()) checked_ms_ = ward.admitted_ms;
+  due_ms_ =
+      wards_.empty() ? checked_ms_ + shortest_interval_ms : std::min(due_ms_, ward.admitted_ms + shortest_interval_ms);
+  wards_.push_back(&ward);
 }
 
-std::optional<Overrun> Watchdog::check_at_end() {
+void Watchdog::release(const Ward& ward) {
+  std::erase(wards_, &ward);
+  if (!ward.overrun || ward.ancestor == 1) return;
+  // What it did while it died is nobody else's fault.
+  nameless_ = {};
+  try {
+    if (sandbox_.cgroup != nullptr) refused_forks_ = sandbox_.cgroup->read().refused_forks;
+    if (ward.overrun->budget == "memory" && temporary_space().bytes > limits_.memory_bytes / 2) empty_shared_memory();
+  } catch (const Error&) {
+    return;
+  }
+}
+
+// Those files outlive the command that filled them, and would end every later one.
+void Watchdog::empty_shared_memory() const {
+  const Dir folder(
+      open_resolved(sandbox_.root, "dev/shm", O_RDONLY | O_DIRECTORY, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS));
+  Status root{};
+  // The manifest may have mounted something else there.
+  if (!folder || ::fstat(sandbox_.root.number(), &root) != 0 || folder.status().st_dev != root.st_dev) return;
+  for (const auto& entry : folder.list()) ::unlinkat(folder.number(), entry.name.c_str(), 0);
+}
+
+void Watchdog::check(std::uint64_t own_processes) {
+  own_processes_ = own_processes;
+  if (timeout_ms() != 0 && !(wakeup() && is_readable(wakeup()))) return;
+  const std::uint64_t began_us = own_cpu_us();
+  auto overrun = inspect();
+  // Always when a scan is done, or its pipe would stay readable.
+  if (!overrun || (wakeup() && is_readable(wakeup()))) blame(disk_.check(was_active_));
+  blame(overrun);
+  due_ms_ = elapsed_ms() + next_interval_ms(own_cpu_us() - began_us);
+}
+
+void Watchdog::check_at_end(Ward& ward, bool has_succeeded) {
+  // What a keeper's quick success leaves behind is seen at the next look.
+  const bool is_trifle = has_succeeded && ward.ancestor != 1 && elapsed_ms() - ward.admitted_ms < shortest_interval_ms;
+  if (is_trifle && !limits_.disk_bytes) return;
   // What the command itself had open is gone.
   nameless_ = {};
-  look_due_ms_ = limits_.disk_bytes ? 0 : UINT64_MAX;
-  auto overrun = inspect();
-  return overrun ? overrun : disk_.check_at_end();
+  look_due_ms_ = limits_.disk_bytes ? 0 : elapsed_ms() + shortest_interval_ms;
+  const auto overrun = inspect();
+  blame(overrun);
+  if (!overrun && !ward.overrun) ward.overrun = disk_.check_at_end();
+}
+
+void Watchdog::blame(const std::optional<Overrun>& overrun) {
+  // Until a killed command is gone, what it holds still counts.
+  constexpr std::uint64_t patience_with_the_dying_ms = 2000;
+  const auto is_dying = [](const Ward* ward) {
+    return ward->killed_ms ? elapsed_ms() - *ward->killed_ms < patience_with_the_dying_ms : ward->overrun.has_value();
+  };
+  if (!overrun || std::any_of(wards_.begin(), wards_.end(), is_dying)) return;
+  if (wards_.size() > 1 && overrun->budget == "processes") share_out(UINT32_MAX);
+  const auto share_of = [&](const Ward* ward) {
+    return overrun->budget == "memory"      ? ward->resident_bytes
+           : overrun->budget == "processes" ? ward->threads
+                                            : ward->active_ms;
+  };
+  // Files in memory are in no process's share, and whoever is at work is filling them.
+  const bool is_parked = overrun->budget == "memory" && resident_bytes_ < memory_bytes_ / 2;
+  Ward* culprit = nullptr;
+  for (Ward* ward : wards_) {
+    const bool is_larger =
+        culprit == nullptr || (is_parked ? ward->active_ms >= culprit->active_ms : share_of(ward) >= share_of(culprit));
+    if (!ward->killed_ms && is_larger) culprit = ward;
+  }
+  if (culprit != nullptr) culprit->overrun = overrun;
 }
 
 std::optional<Overrun> Watchdog::inspect() {
@@ -82,7 +145,9 @@ std::optional<Overrun> Watchdog::inspect() {
 
   has_run_since_look_ = has_run_since_look_ || was_active_;
   const bool needs_look = sandbox_.cgroup == nullptr || limits_.disk_bytes;
-  if (needs_look && has_run_since_look_ && checked_ms_ >= look_due_ms_) look_for_nameless_files();
+  // Work that takes less than a clock tick does not show as activity.
+  const std::uint64_t grace_ms = has_run_since_look_ ? 0 : limits_.disk_bytes ? longest_interval_ms : UINT32_MAX;
+  if (needs_look && checked_ms_ >= look_due_ms_ + grace_ms) look_for_nameless_files();
   const TemporarySpace temporary = temporary_space();
   disk_.set_elsewhere(std::max(temporary.bytes, temporary.names * least_bytes_per_name) + nameless_.disk_bytes);
   return sandbox_.cgroup != nullptr ? std::nullopt : check_memory(temporary);
@@ -91,28 +156,51 @@ std::optional<Overrun> Watchdog::inspect() {
 std::optional<Overrun> Watchdog::read_cgroup() {
   const CgroupReading reading = sandbox_.cgroup->read();
   was_active_ = std::exchange(cpu_us_, reading.cpu_us) != reading.cpu_us;
-  if (reading.ran_out_of_memory) {
-    const std::uint64_t peak = std::max(sandbox_.cgroup->usage().peak_memory_bytes, limits_.memory_bytes);
-    return Overrun{"memory", format_size(limits_.memory_bytes), describe_size(peak)};
+  for (Ward* ward : wards_) {
+    if (const std::uint64_t cpu_us = ward->cgroup->cpu_us(); std::exchange(ward->cpu_us, cpu_us) != cpu_us)
+      ward->active_ms = checked_ms_;
+    // A kill without an "oom" event came from the host's own shortage.
+    if (reading.times_out_of_memory == 0 || !ward->cgroup->was_killed_for_memory()) continue;
+    const std::uint64_t peak = std::max(ward->cgroup->usage().peak_memory_bytes, limits_.memory_bytes);
+    ward->overrun = Overrun{"memory", format_size(limits_.memory_bytes), describe_size(peak)};
   }
-  if (reading.was_refused_a_fork) return Overrun{"processes", cat(limits_.processes), cat(limits_.processes + 1)};
-  return std::nullopt;
+  if (std::exchange(refused_forks_, reading.refused_forks) == reading.refused_forks) return std::nullopt;
+  return Overrun{"processes", cat(limits_.processes), cat(limits_.processes + 1)};
+}
+
+Census Watchdog::share_out(std::uint64_t most_threads) {
+  if (!proc_) proc_ = Dir(duplicate(sandbox_.root)).child("proc");
+  Census census = take_census(proc_, most_threads);
+  for (Ward* ward : wards_) {
+    const Census part = part_below(census, ward->ancestor);
+    ward->threads = part.threads;
+    ward->resident_bytes = part.resident_bytes;
+    if (sandbox_.cgroup != nullptr || ward->ancestor == 1 || part.times.empty()) continue;
+    if (ward->meter.add(proc_, part, interval_us_) || part.has_busy_process) ward->active_ms = checked_ms_;
+    ward->cpu_us = ward->meter.total_us();
+  }
+  return census;
 }
 
 std::optional<Overrun> Watchdog::count_processes() {
-  if (!proc_) proc_ = Dir(duplicate(sandbox_.root)).child("proc");
-  const Census census = take_census(proc_, limits_.processes);
-  peaks_.peak_processes = std::max(peaks_.peak_processes, census.threads);
-  if (census.threads > limits_.processes) return Overrun{"processes", cat(limits_.processes), cat(census.threads)};
+  const Census census = share_out(limits_.processes + own_processes_);
+  const std::uint64_t threads = left_of(census.threads, own_processes_);
+  for (Ward* ward : wards_) ward->peaks.peak_processes = std::max(ward->peaks.peak_processes, threads);
+  if (threads > limits_.processes) return Overrun{"processes", cat(limits_.processes), cat(threads)};
   was_active_ = meter_.add(proc_, census, interval_us_) || census.has_busy_process;
   cpu_us_ = meter_.total_us();
+  for (Ward* ward : wards_) {
+    if (ward->ancestor == 1) ward->cpu_us = cpu_us_;
+  }
   resident_bytes_ = census.resident_bytes;
   return std::nullopt;
 }
 
 std::optional<Overrun> Watchdog::check_cpu() {
-  if (limits_.cpu_ms && cpu_us_ / 1000 > *limits_.cpu_ms)
-    return Overrun{"cpu_time", format_duration(*limits_.cpu_ms), format_duration(cpu_us_ / 1000)};
+  for (Ward* ward : wards_) {
+    if (limits_.cpu_ms && ward->cpu_us / 1000 > *limits_.cpu_ms && !ward->overrun)
+      ward->overrun = Overrun{"cpu_time", format_duration(*limits_.cpu_ms), format_duration(ward->cpu_us / 1000)};
+  }
   const auto order = throttle_ ? throttle_->account(cpu_us_, interval_us_) : Throttle::Order::none;
   if (order == Throttle::Order::give_up)
     return Overrun{"cpus", to_json(limits_)["cpus"].dump(), "more, by running on after it was stopped"};
@@ -138,7 +226,7 @@ std::optional<Overrun> Watchdog::check_memory(TemporarySpace temporary) {
     memory_bytes_ = parked + nameless_.memfd_bytes +
                     mapped_bytes(processes_below(sandbox_.init), nameless_).value_or(resident_bytes_);
   }
-  peaks_.peak_memory_bytes = std::max(peaks_.peak_memory_bytes, memory_bytes_);
+  for (Ward* ward : wards_) ward->peaks.peak_memory_bytes = std::max(ward->peaks.peak_memory_bytes, memory_bytes_);
   if (memory_bytes_ <= limits_.memory_bytes) return std::nullopt;
   return Overrun{"memory", format_size(limits_.memory_bytes), describe_size(memory_bytes_)};
 }
@@ -149,7 +237,9 @@ std::uint64_t Watchdog::next_interval_ms(std::uint64_t cost_us) const {
   const std::uint64_t memory_left =
       sandbox_.cgroup != nullptr ? UINT64_MAX : left_of(limits_.memory_bytes, memory_bytes_);
   std::uint64_t horizon_ms = std::min(memory_left, disk_.headroom()) / fastest_bytes_per_ms / cores();
-  if (limits_.cpu_ms) horizon_ms = std::min(horizon_ms, left_of(*limits_.cpu_ms, cpu_us_ / 1000) / cores());
+  for (const Ward* ward : wards_) {
+    if (limits_.cpu_ms) horizon_ms = std::min(horizon_ms, left_of(*limits_.cpu_ms, ward->cpu_us / 1000) / cores());
+  }
   // Sampling sees short-lived processes better when it is frequent.
   if (throttle_ || (limits_.cpu_ms && sandbox_.cgroup == nullptr)) horizon_ms = 0;
   const std::uint64_t affordable_ms = cost_us * (was_active_ || has_stopped_workload() ? 10 : 300) / 1000;
@@ -157,9 +247,9 @@ std::uint64_t Watchdog::next_interval_ms(std::uint64_t cost_us) const {
                   std::min(affordable_ms, longest_interval_ms));
 }
 
-Usage Watchdog::usage() const {
-  Usage usage = sandbox_.cgroup != nullptr ? sandbox_.cgroup->usage() : peaks_;
-  usage.cpu_ms = std::max(usage.cpu_ms, cpu_us_ / 1000);
+Usage Watchdog::usage(const Ward& ward) const {
+  Usage usage = ward.cgroup != nullptr ? ward.cgroup->usage() : ward.peaks;
+  usage.cpu_ms = std::max(usage.cpu_ms, ward.cpu_us / 1000);
   usage.peak_disk_bytes = disk_.peak();
   return usage;
 }

@@ -24,6 +24,27 @@ struct WatchedSandbox {
   std::function<void(int)> signal_all;
 };
 
+// One command and all that it started.
+struct Ward {
+  // Within the sandbox: its keeper, or init. Zero until that is known.
+  unsigned long ancestor = 0;
+  const CommandCgroup* cgroup = nullptr;
+  // When the supervisor killed it.
+  std::optional<std::uint64_t> killed_ms;
+  // The watchdog's verdict.
+  std::optional<Overrun> overrun;
+
+  // The rest is the watchdog's own.
+  std::uint64_t admitted_ms = 0;
+  CpuMeter meter;
+  std::uint64_t cpu_us = 0;
+  std::uint64_t threads = 0;
+  std::uint64_t resident_bytes = 0;
+  std::uint64_t active_ms = 0;
+  // Of the whole sandbox, while the command ran.
+  Usage peaks;
+};
+
 class Watchdog {
  public:
   // Before the command starts.
@@ -32,16 +53,20 @@ class Watchdog {
   // Call `check` when this much time has passed, or when `wakeup` is readable.
   int timeout_ms() const;
   FdView wakeup() const { return disk_.scan_done(); }
-  // Does nothing when it is not yet due.
-  std::optional<Overrun> check();
-  // When the command has ended, before what it left running is killed.
-  std::optional<Overrun> check_at_end();
+  void admit(Ward& ward);
+  void release(const Ward& ward);
 
+  // Does nothing when it is not yet due. An overrun of the sandbox's is laid on the ward that has the
+  // largest share in it. `own_processes` are remand's, and not counted.
+  void check(std::uint64_t own_processes);
+  // When a command has ended, before what it left running is killed.
+  void check_at_end(Ward& ward, bool has_succeeded);
   std::optional<Overrun> admit_preallocation(std::uint64_t bytes) { return disk_.admit(bytes); }
 
   // The workload is stopped by the throttle, and not by a person.
   bool has_stopped_workload() const { return throttle_ && throttle_->is_stopped(); }
-  Usage usage() const;
+  Usage usage(const Ward& ward) const;
+  std::uint64_t sandbox_cpu_ms() const { return cpu_us_ / 1000; }
 
  private:
   struct TemporarySpace {
@@ -53,6 +78,9 @@ class Watchdog {
   std::optional<Overrun> inspect();
   std::optional<Overrun> read_cgroup();
   std::optional<Overrun> count_processes();
+  Census share_out(std::uint64_t most_threads);
+  void blame(const std::optional<Overrun>& overrun);
+  void empty_shared_memory() const;
   std::optional<Overrun> check_cpu();
   std::optional<Overrun> check_memory(TemporarySpace temporary);
   void look_for_nameless_files();
@@ -77,7 +105,9 @@ class Watchdog {
   NamelessFiles nameless_;
   bool has_run_since_look_ = true;
   std::uint64_t look_due_ms_ = 0;
-  Usage peaks_;
+  std::vector<Ward*> wards_;
+  std::uint64_t own_processes_ = 0;
+  std::uint64_t refused_forks_ = 0;
 };
 
 }  // namespace remand

@@ -116,6 +116,31 @@ Content PackWriter::add(std::string_view bytes) {
   return keep_once(encoder.finish(), start);
 }
 
+PackWriter PackWriter::at_end_of(Fd pack) {
+  PackWriter writer(std::move(pack));
+  const off_t end = ::lseek(writer.pack_.number(), 0, SEEK_END);
+  if (end < 0) fail_errno("cannot continue the stored contents");
+  writer.flushed_ = end;
+  return writer;
+}
+
+PackReader PackWriter::reader() {
+  flush();
+  return PackReader(duplicate(pack_));
+}
+
+Content PackWriter::add(const PackReader& other, const Content& content) {
+  const std::uint64_t start = flushed_ + buffer_.size();
+  if (offsets_.contains(content.digest)) return keep_once(content, start);
+  Encoder encoder([this](std::string_view stored) { write(stored); });
+  other.read_pieces(content, [&](std::uint64_t position, std::string_view piece) {
+    encoder.add_zeros(position - encoder.position());
+    encoder.add(piece);
+  });
+  encoder.add_zeros(content.size - encoder.position());
+  return keep_once(encoder.finish(), start);
+}
+
 Content PackWriter::keep_once(Content content, std::uint64_t start) {
   const auto [known, is_new] = offsets_.emplace(content.digest, start);
   content.offset = known->second;

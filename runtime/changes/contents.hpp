@@ -32,11 +32,21 @@ struct Content {
 Content measure_content(FdView file, std::uint64_t size);
 Content measure_content(std::string_view bytes);
 
+class PackReader;
+
 class PackWriter {
  public:
   explicit PackWriter(Fd pack) : pack_(std::move(pack)) {}
 
+  static PackWriter at_end_of(Fd pack);
+
+  // Of what the pack has already.
+  void remember(const Content& content) { offsets_.emplace(content.digest, content.offset); }
+  // For all that has been added so far.
+  PackReader reader();
+
   // Equal contents are stored once.
+  Content add(const PackReader& other, const Content& content);
   Content add(FdView file, std::uint64_t size);
   Content add(std::string_view bytes);
   void finish();

@@ -16,6 +16,18 @@ const Strings& mask_kind_names() {
   return names;
 }
 
+const Strings& layer_kind_names() {
+  static const Strings names{"overlay", "copy", "own"};
+  return names;
+}
+
+template <class Kind>
+Kind kind_in(const Json& item, const Strings& names) {
+  const auto found = std::find(names.begin(), names.end(), item["kind"].text());
+  if (found == names.end()) fail(code::damaged, "a layer's record is damaged");
+  return static_cast<Kind>(found - names.begin());
+}
+
 Dir make_owned(const Dir& parent, const std::string& name, std::optional<IdPair> owner) {
   Dir made = parent.make_child(name);
   if (owner && ::fchown(made.number(), owner->user, owner->group) != 0)
@@ -58,6 +70,8 @@ Strings create_layers(const Dir& sandbox, const std::vector<Layer>& layers, std:
     const Dir folder = make_owned(all, cat(at), owner);
     if (layers[at].kind == Layer::Kind::overlay) {
       create_overlay(layers[at], folder, owner);
+    } else if (layers[at].kind == Layer::Kind::own) {
+      continue;
     } else if (std::string warning = create_copy(layers[at], folder, owner); !warning.empty()) {
       warnings.push_back(std::move(warning));
     }
@@ -75,28 +89,27 @@ Json to_json(const std::vector<Layer>& layers) {
               .set_bytes("path", path)
               .set_bytes("content", entry.content));
     }
-    list.push(Json::object({{"kind", layer.kind == Layer::Kind::copy ? "copy" : "overlay"},
+    list.push(Json::object({{"kind", layer_kind_names().at(static_cast<std::size_t>(layer.kind))},
                             {"reviewed", layer.reviewed},
                             {"mask", mask}})
                   .set_bytes("source", layer.source)
-                  .set_bytes("only", layer.only));
+                  .set_bytes("only", layer.only)
+                  .set_bytes("inside", layer.inside));
   }
   return list;
 }
 
 std::vector<Layer> layers_from_json(const Json& list) {
-  const Strings& kinds = mask_kind_names();
   std::vector<Layer> layers;
   for (const auto& item : list.items()) {
-    Layer layer{item["kind"].text() == "copy" ? Layer::Kind::copy : Layer::Kind::overlay,
+    Layer layer{kind_in<Layer::Kind>(item, layer_kind_names()),
                 item.bytes("source"),
                 item.bytes("only"),
                 item["reviewed"].boolean(),
-                {}};
+                {},
+                item.bytes("inside")};
     for (const auto& entry : item["mask"].items()) {
-      const auto kind = std::find(kinds.begin(), kinds.end(), entry["kind"].text());
-      if (kind == kinds.end()) fail(code::damaged, "a layer's record is damaged");
-      layer.mask[entry.bytes("path")] = {static_cast<MaskEntry::Kind>(kind - kinds.begin()),
+      layer.mask[entry.bytes("path")] = {kind_in<MaskEntry::Kind>(entry, mask_kind_names()),
                                          static_cast<mode_t>(entry["mode"].integer()), entry.bytes("content")};
     }
     layers.push_back(std::move(layer));

@@ -9,17 +9,11 @@
 #include <algorithm>
 #include <csignal>
 
+#include "jail/file_operations.hpp"
 #include "jail/filter.hpp"
 
 namespace remand {
 namespace {
-
-void reset_signals() {
-  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
-  sigset_t none;
-  ::sigemptyset(&none);
-  ::sigprocmask(SIG_SETMASK, &none, nullptr);
-}
 
 bool limit_processes(rlim_t most) {
   rlimit limit{};
@@ -60,7 +54,6 @@ void move_under_session_leader(int terminal, const Reporter& reporter) {
   reporter.require(::ioctl(terminal, TIOCSCTTY, 0) == 0, Stage::terminal);
   sigset_t all;
   ::sigfillset(&all);
-  ::sigprocmask(SIG_SETMASK, &all, nullptr);
   const pid_t command = ::fork();
   reporter.require(command >= 0, Stage::fork);
   if (command != 0) {
@@ -70,31 +63,65 @@ void move_under_session_leader(int terminal, const Reporter& reporter) {
   reporter.require(::setpgid(0, 0) == 0 && ::tcsetpgrp(terminal, ::getpid()) == 0, Stage::terminal);
 }
 
-}  // namespace
-
-void become_command(const CommandLaunch& launch, const Reporter& reporter) noexcept {
-  for (int number = 0; number < 3; ++number) {
-    reporter.require(::dup2(launch.streams[number].number(), number) == number, Stage::streams);
-  }
-  reporter.require(::setsid() >= 0, Stage::terminal);
-  if (launch.terminal >= 0) move_under_session_leader(launch.terminal, reporter);
-  reporter.require(::chdir(launch.directory) == 0, Stage::directory);
-  reporter.require(limit_processes(launch.process_limit), Stage::limits);
-  reset_signals();
-
+void confine(const CommandBrief& brief, const Reporter& reporter) {
   // The write end closes at the exec. Until then the supervisor knows each exec to be its own.
   std::array<int, 2> launching{};
   reporter.require(::pipe2(launching.data(), O_CLOEXEC) == 0, Stage::streams);
-  const int listener = install_listening_filter(launch.filter);
+  const Message news{
+      .kind = Message::Kind::listening, .job = reporter.job(), .process = ::getpid(), .parent = ::getppid()};
+  const int listener = install_listening_filter(brief.filter);
   reporter.require(listener >= 0, Stage::seccomp);
-  reporter.require(send_message(reporter.socket(), {.kind = Message::Kind::listening, .job = reporter.job()},
-                                {FdView(listener), FdView(launching[0])}),
-                   Stage::seccomp);
+  reporter.require(send_message(reporter.socket(), news, {FdView(listener), FdView(launching[0])}), Stage::seccomp);
+}
 
+// The words are the directory, the number of arguments, the arguments and the environment.
+[[noreturn]] void obey(const Message& order, const Attachments& attached, const CommandBrief& brief,
+                       const Reporter& reporter) {
+  std::string words = read_all(attached[0], "a command");
+  std::vector<char*> pointers = pointers_into(words);
+  const auto count = static_cast<std::ptrdiff_t>(parse_number(pointers.at(1)).value());
+  pointers.insert(pointers.begin() + 2 + count, nullptr);
+  pointers.push_back(nullptr);
+
+  for (int number = 0; number < 3; ++number)
+    reporter.require(::dup2(attached[number + 1].number(), number) == number, Stage::streams);
+  if (order.value >= 0) move_under_session_leader(order.value, reporter);
+  reporter.require(::chdir(pointers[0]) == 0, Stage::directory);
+  if (!brief.filters_first) confine(brief, reporter);
+  const sigset_t none{};
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+
+  if (order.kind == Message::Kind::operate) {
+    ::close_range(3, ~0U, 0);
+    ::_exit(run_file_operation({&pointers[2], &pointers[2 + count]}));
+  }
   // execvp searches the PATH of the current environment.
-  environ = launch.environment;
-  ::execvp(launch.argv[0], launch.argv);
+  environ = &pointers[3 + count];
+  ::execvp(pointers[2], &pointers[2]);
   reporter.give_up(Stage::exec);
+}
+
+}  // namespace
+
+std::vector<char*> pointers_into(std::string& words) {
+  std::vector<char*> pointers;
+  for (std::size_t at = 0; at < words.size(); at = words.find('\0', at) + 1) pointers.push_back(&words[at]);
+  return pointers;
+}
+
+void become_command(const CommandBrief& brief, const Reporter& reporter) noexcept {
+  reporter.require(::setsid() >= 0, Stage::terminal);
+  reporter.require(limit_processes(brief.process_limit), Stage::limits);
+  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
+  if (brief.filters_first) confine(brief, reporter);
+  Message order;
+  Attachments attached;
+  try {
+    if (receive_message(reporter.socket(), order, attached)) obey(order, attached, brief, reporter);
+  } catch (const std::exception&) {
+    reporter.give_up(Stage::streams);
+  }
+  ::_exit(125);
 }
 
 }  // namespace remand

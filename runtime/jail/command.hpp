@@ -1,25 +1,26 @@
-// A command's process, from init's fork to its exec. Nothing here allocates or throws.
+// A command's process, from its fork to its exec.
 #pragma once
 
-#include <array>
+#include <string>
+#include <vector>
 
 #include "jail/protocol.hpp"
 #include "syscalls/program.hpp"
 
 namespace remand {
 
-struct CommandLaunch {
-  const char* directory;
-  char** argv;
-  char** environment;
-  std::array<FdView, 3> streams;
-  // Which stream is the sandbox's pty, or -1.
-  int terminal;
+struct CommandBrief {
   const BpfProgram& filter;
   // Zero for none.
   std::uint64_t process_limit;
+  // Install the filter while there is no order yet, which takes it out of the caller's wait.
+  bool filters_first;
 };
 
-[[noreturn]] void become_command(const CommandLaunch& launch, const Reporter& reporter) noexcept;
+// Waits for its order on the reporter's socket. Every signal must be blocked.
+[[noreturn]] void become_command(const CommandBrief& brief, const Reporter& reporter) noexcept;
+
+// Strings that each end in a NUL, as the pointers that exec wants.
+std::vector<char*> pointers_into(std::string& words);
 
 }  // namespace remand

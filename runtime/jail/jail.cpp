@@ -32,8 +32,8 @@ Fd file_of_words(const Strings& words) {
   return file;
 }
 
-[[noreturn]] void fail_to(std::string_view action, int error) {
-  fail(code::setup_failed, "cannot ", action, ": ", std::strerror(error));
+Error inability_to(std::string_view action, int error) {
+  return {code::setup_failed, cat("cannot ", action, ": ", std::strerror(error))};
 }
 
 // Returns init's end.
@@ -45,7 +45,7 @@ Fd make_channel(Fd& own_end) {
   return Fd(ends[1]);
 }
 
-std::string describe(const Step& step) {
+std::string describe(const RootStep& step) {
   const auto* mounted = std::get_if<step::MountFilesystem>(&step);
   if (mounted != nullptr && !mounted->lower.empty()) return cat("mount an overlay of ", printable(mounted->lower));
   const std::string& path = std::visit([](const auto& any) -> const std::string& { return any.path; }, step);
@@ -74,14 +74,17 @@ Jail::Jail(const Plan& plan, const SyscallProfile& profile, const JailBounds& bo
       plan, profile.program, filter, sources, kept, inits_end, inits_network_end, tmpfs_size.c_str(), bounds.processes};
 
   init_ = clone_init(bounds);
-  if (init_ < 0) fail_to("create the sandbox's namespaces", errno);
+  if (init_ < 0) throw inability_to("create the sandbox's namespaces", errno);
   if (init_ == 0) become_init(brief);
 
   if (!map_single_id(cat(init_), plan.ids, plan.host_ids)) {
     const int error = errno;
     kill_and_reap();
-    fail_to("map the caller's ids into a user namespace", error);
+    throw inability_to("map the caller's ids into a user namespace", error);
   }
+  // Init closes its entries in /proc once it starts to build.
+  if (plan.is_live || plan.ids != plan.host_ids)
+    user_namespace_ = Fd(::open(cat("/proc/", init_, "/ns/user").c_str(), O_RDONLY | O_CLOEXEC));
   idmap_sources(sources);
   // If the host runs short of memory first, it takes the workload before the caller's programs.
   try_write_file(cat("/proc/", init_, "/oom_score_adj"), "1000");
@@ -101,13 +104,13 @@ void Jail::kill_and_reap() {
 
 void Jail::idmap_sources(std::vector<Fd>& sources) {
   if (plan_.ids == plan_.host_ids) return;
-  const Fd user_namespace(::open(cat("/proc/", init_, "/ns/user").c_str(), O_RDONLY | O_CLOEXEC));
+
   for (std::size_t at = 0; at < sources.size(); ++at) {
     if (!plan_.sources[at].idmapped) continue;
     // A copy of a shared mount is its peer, and would carry the sandbox's mounts back to the host.
     mount_attr change{.attr_set = MOUNT_ATTR_IDMAP,
                       .propagation = MS_PRIVATE,
-                      .userns_fd = static_cast<std::uint64_t>(user_namespace.number())};
+                      .userns_fd = static_cast<std::uint64_t>(user_namespace_.number())};
     if (::mount_setattr(sources[at].number(), "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) != 0) {
       refusals_.idmap.push_back(plan_.sources[at].path);
     }
@@ -134,42 +137,52 @@ std::optional<Refusals> Jail::await_ready() {
       fault.stage == Stage::step ? std::get_if<step::MountFilesystem>(&plan_.steps.at(fault.index)) : nullptr;
   const bool is_shortage =
       fault.error == ENOSPC || fault.error == ENOMEM || fault.error == EMFILE || fault.error == EDQUOT;
-  if (mounted == nullptr || mounted->lower.empty() || is_shortage) report(fault);
+  if (mounted == nullptr || mounted->lower.empty() || is_shortage) throw error_of(fault);
   return Refusals{.as_layer = {mounted->lower}};
 }
 
-void Jail::report(const Fault& fault) const {
-  if (fault.stage == Stage::step) fail_to(describe(plan_.steps.at(fault.index)), fault.error);
+Error Jail::error_of(const Fault& fault) const {
+  if (fault.stage == Stage::step) return inability_to(describe(plan_.steps.at(fault.index)), fault.error);
   if (fault.stage == Stage::sources)
-    fail_to(cat("open ", printable(plan_.sources.at(fault.index).path), " to mount it"), fault.error);
-  if (fault.stage == Stage::seccomp && fault.error == EBUSY) {
-    fail(code::setup_failed,
-         "cannot audit commands: the kernel allows one seccomp listener, and a sandbox around this one has it");
-  }
-  fail_to(describe(fault.stage), fault.error);
+    return inability_to(cat("open ", printable(plan_.sources.at(fault.index).path), " to mount it"), fault.error);
+  if (fault.stage == Stage::seccomp && fault.error == EBUSY)
+    return {code::setup_failed,
+            "cannot audit commands: the kernel allows one seccomp listener, and a sandbox around this one has it"};
+  return inability_to(describe(fault.stage), fault.error);
 }
 
-JobId Jail::launch(const std::string& directory, const Strings& argv, const Strings& environment,
-                   const std::array<FdView, 3>& streams, int terminal) {
-  Strings words{directory, cat(argv.size())};
-  words.insert(words.end(), argv.begin(), argv.end());
-  words.insert(words.end(), environment.begin(), environment.end());
-  const Fd file = file_of_words(words);
-  if (!send_message(control_, {.kind = Kind::launch, .job = ++last_job_, .value = terminal},
-                    {file, streams[0], streams[1], streams[2], cgroup_})) {
+PreparedJob Jail::prepare(JobTraits traits, FdView cgroup) {
+  PreparedJob job{++last_job_};
+  const Fd its_end = make_channel(job.channel);
+  if (!send_message(control_, {.kind = Kind::prepare, .job = job.id, .traits = traits}, {its_end, cgroup}))
     fail_errno("cannot reach the sandbox's init");
-  }
-  return last_job_;
+  return job;
 }
 
-JobId Jail::repair(const Strings& directories) {
+void PreparedJob::launch(const CommandWords& words, const std::array<FdView, 3>& streams, int terminal) const {
+  Strings all{words.directory, cat(words.argv.size())};
+  all.insert(all.end(), words.argv.begin(), words.argv.end());
+  all.insert(all.end(), words.environment.begin(), words.environment.end());
+  const Fd file = file_of_words(all);
+  send_message(channel, {.kind = words.is_file_operation ? Kind::operate : Kind::launch, .job = id, .value = terminal},
+               {file, streams[0], streams[1], streams[2]});
+}
+
+JobId Jail::repair(const Strings& directories, FdView cgroup) {
   const Fd file = file_of_words(directories);
-  send_message(control_, {.kind = Kind::repair, .job = ++last_job_}, {file, cgroup_});
+  send_message(control_, {.kind = Kind::repair, .job = ++last_job_}, {file, cgroup});
   return last_job_;
 }
 
-void Jail::signal(JobId job, int number) const {
-  send_message(control_, {.kind = Kind::signal, .job = job, .value = number});
+void Jail::signal(JobId job, int number, int process) const {
+  send_message(control_, {.kind = Kind::signal, .job = job, .value = number, .process = process});
+}
+
+void Jail::await_init(const std::function<void(const Message&)>& hear) const {
+  send_message(control_, {.kind = Kind::echo});
+  Message message;
+  Attachments attached;
+  while (receive_message(control_, message, attached) && message.kind != Kind::echo) hear(message);
 }
 
 void Jail::signal_all(int number) const { send_message(control_, {.kind = Kind::signal_all, .value = number}); }

@@ -3,8 +3,10 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <optional>
 
+#include "base/error.hpp"
 #include "jail/birth.hpp"
 #include "jail/protocol.hpp"
 #include "plan/plan.hpp"
@@ -23,6 +25,23 @@ struct JailUsage {
   std::uint64_t largest_resident_bytes = 0;
 };
 
+struct CommandWords {
+  const std::string& directory;
+  const Strings& argv;
+  const Strings& environment;
+  bool is_file_operation;
+};
+
+// A process in the jail that waits to become a command.
+struct PreparedJob {
+  JobId id = 0;
+  // It reports here, and so does its keeper.
+  Fd channel;
+
+  // If the process has been killed meanwhile, init says so.
+  void launch(const CommandWords& words, const std::array<FdView, 3>& streams, int terminal) const;
+};
+
 class Jail {
  public:
   // Starts init, which makes its namespaces and then waits for `build`. The calling process must
@@ -38,12 +57,13 @@ class Jail {
   // Waits for the jail to stand. Throws if it cannot, unless planning again might help.
   std::optional<Refusals> await_ready();
 
-  // Jobs from now on are born in this cgroup, if it is one.
-  void use_cgroup(FdView cgroup) { cgroup_ = cgroup; }
-  JobId launch(const std::string& directory, const Strings& argv, const Strings& environment,
-               const std::array<FdView, 3>& streams, int terminal);
-  JobId repair(const Strings& directories);
-  void signal(JobId job, int number) const;
+  // Each job is born in the cgroup, if it is one.
+  PreparedJob prepare(JobTraits traits, FdView cgroup);
+  JobId repair(const Strings& directories, FdView cgroup);
+  // To the group of `process`, or else of the job's first process.
+  void signal(JobId job, int number, int process = 0) const;
+  // Returns once init has done all that it was asked so far. `hear` gets what it says meanwhile.
+  void await_init(const std::function<void(const Message&)>& hear) const;
   void signal_all(int number) const;
   // Kills the workload, and returns when none of it runs.
   JailUsage stop();
@@ -55,8 +75,10 @@ class Jail {
   FdView root() const { return root_; }
   FdView system_v_table() const { return system_v_table_; }
   pid_t init() const { return init_; }
-  // Throws the error that a fault amounts to.
-  [[noreturn]] void report(const Fault& fault) const;
+  // Only for a live sandbox.
+  FdView user_namespace() const { return user_namespace_; }
+
+  Error error_of(const Fault& fault) const;
 
  private:
   void idmap_sources(std::vector<Fd>& sources);
@@ -68,7 +90,7 @@ class Jail {
   Fd network_channel_;
   Fd root_;
   Fd system_v_table_;
-  FdView cgroup_;
+  Fd user_namespace_;
   Refusals refusals_;
   JobId last_job_ = 0;
 };

@@ -42,15 +42,26 @@ struct Fault {
 // The supervisor numbers the processes that it has init start.
 using JobId = std::uint32_t;
 
+struct JobTraits {
+  bool has_keeper = false;
+  // See CommandBrief.
+  bool filters_first = false;
+};
+
 struct Message {
   enum class Kind : std::uint8_t {
     // To init.
-    build,   // the id maps and the layers are ready
-    launch,  // with the words, then the three streams and any cgroup. `value`: which stream is a pty, or -1
-    repair,  // with the words (directories to make renameable) and any cgroup
-    signal,  // `value` to the job's process group
+    build,    // the id maps and the layers are ready
+    prepare,  // with the job's own channel, and any cgroup. `traits` say how
+    repair,   // with the words (directories to make renameable) and any cgroup
+    signal,   // `value` to the group of `process`, or else of the job's first process
     signal_all,
+    echo,  // init sends it back
+
     stop,
+    // On a job's channel, to the command's process.
+    launch,   // with the words, then the three streams. `value`: which stream is a pty, or -1
+    operate,  // the same, for a file operation
     // To the supervisor.
     ready,  // with the root directory, and the table of System V segments
     fault,
@@ -67,7 +78,13 @@ struct Message {
   JobId job = 0;
   int value = 0;
   Fault fault;
-  // With `quiet`: what the reaped processes used.
+  JobTraits traits;
+  // Within the sandbox: the command, and with `listening`, its keeper or init.
+  int process = 0;
+  int parent = 0;
+  // With a keeper's `ended`.
+  bool has_survivors = false;
+  // With that and with `quiet`: what the reaped processes used.
   std::uint64_t cpu_ms = 0;
   std::uint64_t largest_resident_bytes = 0;
 };

@@ -1,7 +1,5 @@
 // Init's life once the jail stands. It has no more rights than the workload.
 #include <poll.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,9 +8,10 @@
 
 #include "base/clone.hpp"
 #include "base/error.hpp"
-#include "jail/command.hpp"
+#include "base/signals.hpp"
 #include "jail/filter.hpp"
 #include "jail/init.hpp"
+#include "jail/keeper.hpp"
 #include "jail/network.hpp"
 #include "jail/rename_repair.hpp"
 
@@ -21,32 +20,25 @@ namespace {
 
 using Kind = Message::Kind;
 
-// Strings that each end in a NUL, as the pointers that exec wants.
-std::vector<char*> pointers_into(std::string& words) {
-  std::vector<char*> pointers;
-  for (std::size_t at = 0; at < words.size(); at = words.find('\0', at) + 1) pointers.push_back(&words[at]);
-  return pointers;
-}
-
 class Init {
  public:
   explicit Init(const InitBrief& brief) : brief_(brief) {}
 
   void serve() {
-    sigset_t children;
-    ::sigemptyset(&children);
-    ::sigaddset(&children, SIGCHLD);
-    ::sigprocmask(SIG_SETMASK, &children, nullptr);
-    const Fd exits(::signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK));
-    Reporter(brief_.control).require(static_cast<bool>(exits), Stage::fork);
+    // Each child starts with them all blocked, so none is lost or fatal before it is ready.
+    sigset_t all;
+    ::sigfillset(&all);
+    ::sigprocmask(SIG_SETMASK, &all, nullptr);
+    const Fd exits = listen_for_signals({SIGCHLD});
+
     std::array<pollfd, 3> watched{{{exits.number(), POLLIN, 0},
                                    {brief_.control.number(), POLLIN, 0},
                                    {brief_.network_channel.number(), POLLIN, 0}}};
     for (;;) {
       if (::poll(watched.data(), watched.size(), -1) <= 0) continue;
       if (watched[2].revents != 0 && !serve_socket_request(brief_.network_channel)) watched[2].fd = -1;
-      signalfd_siginfo notice{};
-      if (watched[0].revents != 0 && ::read(exits.number(), &notice, sizeof notice) > 0) reap();
+
+      if (watched[0].revents != 0 && next_signal(exits) != 0) reap();
       if (watched[1].revents != 0 && !obey()) return end_everything();
     }
   }
@@ -54,7 +46,7 @@ class Init {
  private:
   struct Job {
     JobId id;
-    bool has_terminal;
+    bool is_keeper;
   };
 
   void tell(const Message& message) const { send_message(brief_.control, message); }
@@ -64,8 +56,11 @@ class Init {
     Attachments attached;
     if (!receive_message(brief_.control, request, attached)) return false;
     switch (request.kind) {
-      case Kind::launch:
-        launch(request, attached);
+      case Kind::prepare:
+        prepare(request, attached);
+        return true;
+      case Kind::echo:
+        tell(request);
         return true;
       case Kind::repair:
         repair(request, attached);
@@ -89,18 +84,14 @@ class Init {
     return child == 0;
   }
 
-  // The words are the directory, the number of arguments, the arguments and the environment.
-  void launch(const Message& request, const Attachments& attached) {
-    std::string words = read_all(attached[0], "a command");
-    std::vector<char*> pointers = pointers_into(words);
-    const auto count = static_cast<std::ptrdiff_t>(parse_number(pointers.at(1)).value());
-    pointers.insert(pointers.begin() + 2 + count, nullptr);
-    pointers.push_back(nullptr);
-    const CommandLaunch launch{
-        pointers[0],   &pointers[2],          &pointers[3 + count], {attached[1], attached[2], attached[3]},
-        request.value, brief_.command_filter, brief_.process_limit};
-    if (fork_job({request.job, request.value >= 0}, attached[4]))
-      become_command(launch, Reporter(brief_.control, request.job));
+  void prepare(const Message& request, const Attachments& attached) {
+    const bool has_keeper = request.traits.has_keeper;
+    // A keeper stays outside the budgets, or it could not tell of a kill.
+    if (!fork_job({request.job, has_keeper}, has_keeper ? FdView() : FdView(attached[1]))) return;
+    const CommandBrief brief{brief_.command_filter, brief_.process_limit, request.traits.filters_first};
+    const Reporter reporter(attached[0], request.job);
+    if (has_keeper) become_keeper(brief, attached[1], reporter);
+    become_command(brief, reporter);
   }
 
   void repair(const Message& request, const Attachments& attached) {
@@ -117,8 +108,9 @@ class Init {
 
   void signal_job(const Message& request) const {
     for (const auto& [pid, job] : jobs_) {
+      const pid_t whom = request.process > 1 ? request.process : pid;
       // A child that has only just been forked has no group of its own yet.
-      if (job.id == request.job && ::kill(-pid, request.value) != 0) ::kill(pid, request.value);
+      if (job.id == request.job && ::kill(-whom, request.value) != 0) ::kill(whom, request.value);
     }
   }
 
@@ -127,13 +119,22 @@ class Init {
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
       const auto job = jobs_.find(pid);
       if (job == jobs_.end()) continue;
-      if (!WIFSTOPPED(status)) {
-        tell({.kind = Kind::ended, .job = job->second.id, .value = status});
-        jobs_.erase(job);
-      } else if (job->second.has_terminal) {
-        tell({.kind = Kind::stopped, .job = job->second.id});
+      const Message news{
+          .kind = WIFSTOPPED(status) ? Kind::stopped : Kind::ended, .job = job->second.id, .value = status};
+      if (!job->second.is_keeper || status == 0) {
+        tell(news);
+      } else if (WIFSTOPPED(status)) {
+        ::kill(pid, SIGCONT);
+      } else {
+        killed_keepers_.push_back(news);
       }
+      if (!WIFSTOPPED(status)) jobs_.erase(job);
     }
+    if (killed_keepers_.empty()) return;
+    std::set<pid_t> alive;
+    for (const auto& [pid, job] : jobs_) alive.insert(pid);
+    if (kill_strays(alive)) return;
+    for (const Message& news : std::exchange(killed_keepers_, {})) tell(news);
   }
 
   // Exiting would kill them all too, but without counting what they used. One kill is enough: the
@@ -142,18 +143,13 @@ class Init {
     ::kill(-1, SIGKILL);
     while (::waitpid(-1, nullptr, __WALL) > 0 || errno == EINTR) {
     }
-    rusage used{};
-    ::getrusage(RUSAGE_CHILDREN, &used);
-    const auto milliseconds = [](const timeval& time) {
-      return static_cast<std::uint64_t>(time.tv_sec * 1000 + time.tv_usec / 1000);
-    };
-    tell({.kind = Kind::quiet,
-          .cpu_ms = milliseconds(used.ru_utime) + milliseconds(used.ru_stime),
-          .largest_resident_bytes = static_cast<std::uint64_t>(used.ru_maxrss) * 1024});
+    tell(with_usage_of_children({.kind = Kind::quiet}));
   }
 
   const InitBrief& brief_;
   std::map<pid_t, Job> jobs_;
+  // The supervisor hears of their end once all that they kept is dead too.
+  std::vector<Message> killed_keepers_;
 };
 
 }  // namespace

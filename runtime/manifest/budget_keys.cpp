@@ -53,6 +53,8 @@ constexpr std::array keys{
     BudgetKey{"processes", &Budgets::processes, read_processes, write_count},
     BudgetKey{"disk", &Budgets::disk_bytes, read_size, write_size},
     BudgetKey{"output", &Budgets::output_bytes, read_size, write_size},
+    BudgetKey{"idle", &Budgets::idle_ms, read_duration, write_duration},
+    BudgetKey{"lifetime", &Budgets::lifetime_ms, read_duration, write_duration},
     BudgetKey{"upload", &Budgets::upload_bytes, read_size, write_size},
     BudgetKey{"download", &Budgets::download_bytes, read_size, write_size},
     BudgetKey{"connections", &Budgets::connections, read_connections, write_count},
@@ -67,15 +69,11 @@ Strings key_names() {
 }  // namespace
 
 void read_budgets(const Field& object, Budgets& budgets) {
-  const Strings unbuilt{"idle", "lifetime"};
   Strings known = key_names();
-  known.insert(known.end(), unbuilt.begin(), unbuilt.end());
+
   known.emplace_back("require_cgroup");
   object.allow_keys(known);
   if (const auto required = object.find("require_cgroup")) budgets.require_cgroup = required->boolean();
-  for (const auto& name : unbuilt) {
-    if (const auto field = object.find(name)) refuse_unbuilt(*field);
-  }
   for (const auto& key : keys) {
     if (const auto field = object.find(key.name)) budgets.*key.member = key.read(*field);
   }

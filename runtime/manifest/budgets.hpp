@@ -19,6 +19,9 @@ struct Budgets {
   std::optional<std::uint64_t> download_bytes;
   // Through the gateway, at one time.
   std::optional<std::uint64_t> connections;
+  // For a live sandbox.
+  std::optional<std::uint64_t> idle_ms;
+  std::optional<std::uint64_t> lifetime_ms;
   bool require_cgroup = false;
 };
 

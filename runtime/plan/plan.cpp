@@ -50,7 +50,7 @@ class StepWriter {
   }
 
  private:
-  void add(Step step) { plan_.steps.push_back(std::move(step)); }
+  void add(RootStep step) { plan_.steps.push_back(std::move(step)); }
 
   std::string stage_name(std::string_view purpose) { return cat(purpose, '-', staged_++); }
 
@@ -177,8 +177,8 @@ class StepWriter {
     make_mount_point(grant.path, grant.source.mode);
     switch (grant.means) {
       case Means::memory:
-        return add(step::BindStaged{stage_directory("private", grant.path == facts_.caller.home ? 0700 : 01777),
-                                    in_root(grant.path), writable});
+        if (plan_.keeps_on_disk(grant)) return write_own(grant);
+        return add(step::BindStaged{stage_directory("private", private_mode(grant)), in_root(grant.path), writable});
       case Means::bind:
         return write_bind(grant);
       case Means::copy:
@@ -195,6 +195,8 @@ class StepWriter {
     add_to_mask(facts_, plan_, grant, layer_source, mask);
     return mask;
   }
+
+  static std::string tracked_path(const Grant& grant) { return grant.reason == Reason::cache ? "" : grant.path; }
 
   static bool shows_callers_files(const Grant& grant) {
     return grant.reason != Reason::system && grant.reason != Reason::device;
@@ -228,12 +230,20 @@ class StepWriter {
     return cat("layers/", plan_.layers.size() - 1);
   }
 
+  mode_t private_mode(const Grant& grant) const { return grant.path == facts_.caller.home ? 0700 : 01777; }
+
+  void write_own(const Grant& grant) {
+    const std::string tree = add_layer({.kind = Layer::Kind::own, .inside = grant.path}) + "/tree";
+    add(step::MakeDirectory{tree, private_mode(grant)});
+    add(step::BindStaged{tree, in_root(grant.path), writable});
+  }
+
   void write_copy(const Grant& grant) {
     const bool is_file = !S_ISDIR(grant.source.mode);
     const std::string source(is_file ? parent_of(grant.source.path) : grant.source.path);
     const std::string only(relative_to(grant.source.path, source));
-    const std::string folder =
-        add_layer({Layer::Kind::copy, source, only, grant.mode == MountMode::cow, mask_of(grant, source)});
+    const std::string folder = add_layer(
+        {Layer::Kind::copy, source, only, grant.mode == MountMode::cow, mask_of(grant, source), tracked_path(grant)});
     add(step::BindStaged{join_path(folder + "/tree", only), in_root(grant.path), writable});
   }
 
@@ -264,7 +274,8 @@ class StepWriter {
     // Otherwise files and their directories report different devices, and `du -x` skips the files.
     if (has_mask || source.device != facts_.state_device) overlay.options.emplace_back("xino", "on");
     if (is_writable) {
-      const std::string folder = add_layer({Layer::Kind::overlay, source.path, "", grant.mode == MountMode::cow, mask});
+      const std::string folder =
+          add_layer({Layer::Kind::overlay, source.path, "", grant.mode == MountMode::cow, mask, tracked_path(grant)});
       // Without "volatile", unmounting syncs the whole of the host's filesystem.
       overlay.options.insert(overlay.options.end(),
                              {{"upperdir", folder + "/upper"}, {"workdir", folder + "/work"}, {"volatile", ""}});
@@ -325,7 +336,8 @@ Plan make_plan(const HostFacts& facts, const PlanOptions& options) {
             .landlock_abi = facts.landlock_abi,
             .network = facts.network,
             .workspace = facts.mounts.at(0).target,
-            .warnings = facts.warnings};
+            .warnings = facts.warnings,
+            .is_live = options.is_live};
   choose_grants(facts, options, plan);
   StepWriter(facts, options, plan).write();
   // The first version of Landlock refuses every rename across directories, and any version refuses

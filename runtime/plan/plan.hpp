@@ -27,9 +27,11 @@ struct MaskEntry {
 using Mask = std::map<std::string, MaskEntry>;
 
 // A writable stand-in for a host directory or file. Its files live in the state directory, in
-// layers/<index>/: "upper" and "work" for an overlay, "tree" for a copy.
+// layers/<index>/: "upper" and "work" for an overlay, "tree" for a copy. A live sandbox's
+// home and temporary folders are layers too, of its own, with nothing of the host's below.
 struct Layer {
-  enum class Kind : std::uint8_t { overlay, copy };
+  enum class Kind : std::uint8_t { overlay, copy, own };
+
   Kind kind = Kind::overlay;
   // A directory. For a single file, its parent.
   std::string source;
@@ -38,6 +40,8 @@ struct Layer {
   // Its changes are sealed. Otherwise they are thrown away.
   bool reviewed = false;
   Mask mask;
+  // Where it is mounted. Empty for the host's caches, which are in no checkpoint.
+  std::string inside;
 };
 
 // The steps work in a private tmpfs, the stage, and their paths are relative to it. Its folder
@@ -83,8 +87,8 @@ struct MountFilesystem {
 
 }  // namespace step
 
-using Step = std::variant<step::MakeDirectory, step::MakeFile, step::MakeLink, step::MakeWhiteout, step::BindSource,
-                          step::BindStaged, step::MountFilesystem>;
+using RootStep = std::variant<step::MakeDirectory, step::MakeFile, step::MakeLink, step::MakeWhiteout, step::BindSource,
+                              step::BindStaged, step::MountFilesystem>;
 
 // A host path that the steps bind.
 struct Source {
@@ -118,7 +122,7 @@ struct Plan {
   std::vector<Grant> grants;
   std::vector<Layer> layers;
   std::vector<Source> sources;
-  std::vector<Step> steps;
+  std::vector<RootStep> steps;
   // Empty when Landlock's file rules are not used.
   std::vector<AccessRule> access_rules;
   int landlock_abi = 0;
@@ -127,6 +131,12 @@ struct Plan {
   Strings environment;
   std::vector<Warning> warnings;
 
+  bool is_live = false;
+
+  // Whether the grant is of memory in a task, and here is a layer that checkpoints keep.
+  bool keeps_on_disk(const Grant& grant) const {
+    return is_live && grant.means == Grant::Means::memory && grant.path != "/dev/shm";
+  }
   // The innermost grant that holds the path, or null.
   const Grant* grant_at(std::string_view path) const;
 };
@@ -136,6 +146,7 @@ struct PlanOptions {
   bool nested_sandboxes = false;
   // Where the layers' files will be.
   std::string layers_directory;
+  bool is_live = false;
 };
 
 // Pure. Throws for a manifest that this host cannot honour.

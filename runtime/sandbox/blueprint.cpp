@@ -11,16 +11,22 @@
 
 namespace remand {
 
-Blueprint make_blueprint(Manifest manifest, const Caller& caller, const Store& store) {
-  Blueprint blueprint{.id = random_hex(6), .manifest = std::move(manifest)};
+Blueprint make_blueprint(Manifest manifest, const Caller& caller, const Store& store,
+                         const std::optional<std::string>& live_id) {
+  Blueprint blueprint{.id = live_id ? *live_id : random_hex(6), .manifest = std::move(manifest)};
+  if (live_id) blueprint.manifest.network.can_grow = true;
   const SyscallChoice& syscalls = blueprint.manifest.syscalls;
   blueprint.profile =
       syscalls.text ? compile_profile_file(*syscalls.text, syscalls.name) : shipped_profile(syscalls.name);
   blueprint.facts = survey_host(blueprint.manifest, caller, store.path());
   blueprint.options = {blueprint.manifest.snapshot, blueprint.profile.nested,
-                       join_path(store.folder_path(blueprint.id), layers_folder_name)};
+                       join_path(store.folder_path(blueprint.id), layers_folder_name), live_id.has_value()};
   blueprint.plan = make_plan(blueprint.facts, blueprint.options);
   blueprint.limits = limits_for(blueprint.manifest.budgets, host_memory());
+  // A task's one command lasts as long as its sandbox.
+  Limits& limits = blueprint.limits;
+  if (!live_id && limits.lifetime_ms)
+    limits.wall_ms = std::min(*limits.lifetime_ms, limits.wall_ms.value_or(UINT64_MAX));
   blueprint.cgroup = find_cgroup_offer();
   if (!blueprint.cgroup) do_without_cgroup(blueprint, std::string(blueprint.cgroup.obstacle));
   return blueprint;
@@ -92,6 +98,8 @@ Json describe_enforcement(const Blueprint& blueprint) {
        {"processes", blueprint.cgroup || caller.is_root_on_host() ? counter : "rlimit"},
        {"disk", "watchdog"},
        {"output", "supervisor"},
+       {"idle", "supervisor"},
+       {"lifetime", "supervisor"},
        {"upload", "gateway"},
        {"download", "gateway"},
        {"connections", "gateway"}});

@@ -20,8 +20,9 @@ struct Blueprint {
   CgroupOffer cgroup;
 };
 
-// Throws for a manifest that cannot be honoured here.
-Blueprint make_blueprint(Manifest manifest, const Caller& caller, const Store& store);
+// Throws for a manifest that cannot be honoured here. With an id, it is for that live sandbox.
+Blueprint make_blueprint(Manifest manifest, const Caller& caller, const Store& store,
+                         const std::optional<std::string>& live_id = {});
 
 // Goes on without a cgroup, unless the manifest or REMAND_CGROUP insists on one.
 void do_without_cgroup(Blueprint& blueprint, const std::string& obstacle);

@@ -3,16 +3,10 @@
 #include "base/error.hpp"
 #include "changes/layers.hpp"
 #include "changes/seal.hpp"
+#include "sandbox/live_state.hpp"
 
 namespace remand {
 namespace {
-
-Json to_json(const Findings& findings) {
-  Json list = Json::array();
-  for (const auto& [entry, rule, reason] : findings)
-    list.push(Json::object({{"entry", entry}, {"rule", rule}, {"reason", reason}}));
-  return list;
-}
 
 Findings findings_in(const Json& ending, const ChangeSet& set) {
   Findings findings;
@@ -44,7 +38,53 @@ Rules load_rules_or_hold_everything() {
   }
 }
 
+// False when there is no supervisor, or it is just stopping.
+bool ask_supervisor(const SandboxFolder& folder, Channel& channel, std::string_view operation) try {
+  channel = connect_to_supervisor(folder.dir);
+  if (channel) channel.call(Json::object({{"op", operation}}));
+  return static_cast<bool>(channel);
+} catch (const Error& error) {
+  channel = {};
+  if (error.code() != code::stopped && error.code() != code::transport) throw;
+  return false;
+}
+
+// A live sandbox that has the lock and no socket is on its way up or down, so it is waited for.
+void publish_or_end(const SandboxFolder& folder, const Json& record) {
+  for (Channel channel; !folder.lease && !has_ended(folder.read(ending_file_name));) {
+    if (is_live(record) && ask_supervisor(folder, channel, "publish")) return;
+    if (folder.try_lock()) return end_interrupted(folder);
+    if (!is_live(record))
+      fail(code::busy, "sandbox ", folder.id, " is still running; its changes are sealed when it ends");
+  }
+}
+
+// With the ending that belongs to it.
+std::pair<ChangeSet, Json> read_published(const SandboxFolder& folder, const Json& record) {
+  // Another caller may have a running sandbox publish again between the two reads.
+  for (int attempt = is_live(record) ? 0 : 9; attempt < 10; ++attempt) {
+    publish_or_end(folder, record);
+    auto stored = read_change_set(folder.dir);
+    ChangeSet set = stored ? std::move(*stored) : empty_change_set(record.bytes("workspace"));
+    Json ending = folder.read(ending_file_name);
+    if (set.digest != ending["digest"].text()) continue;
+    if (const Json* imported = record.find("imported")) {
+      set.destinations = imported->byte_list("destinations");
+      set.destinations.resize(set.roots.size());
+    }
+    return {std::move(set), std::move(ending)};
+  }
+  fail(code::damaged, "the change set of sandbox ", folder.id, " is not the one that was sealed");
+}
+
 }  // namespace
+
+Json to_json(const Findings& findings) {
+  Json list = Json::array();
+  for (const auto& [entry, rule, reason] : findings)
+    list.push(Json::object({{"entry", entry}, {"rule", rule}, {"reason", reason}}));
+  return list;
+}
 
 SealedChanges seal_and_log(const SandboxFolder& folder, const Json& record, AuditLog& audit, const Json& how,
                            const Inspector& inspect) {
@@ -65,46 +105,56 @@ SealedChanges seal_and_log(const SandboxFolder& folder, const Json& record, Audi
 
 void remove_layers(const SandboxFolder& folder) { folder.dir.remove_tree(layers_folder_name); }
 
-ChangeSet load_change_set(const SandboxFolder& folder) {
+void end_interrupted(const SandboxFolder& folder) {
+  if (has_ended(folder.read(ending_file_name))) return;
   const Json record = folder.read(record_file_name);
-  if (!folder.dir.status_of(ending_file_name) && !folder.try_lock()) {
-    fail(code::busy, "sandbox ", folder.id, " is still running; its changes are sealed when it ends");
-  }
-  if (!folder.dir.status_of(ending_file_name)) {
-    AuditLog audit(folder.dir, folder.id);
-    seal_and_log(folder, record, audit, Json::object({{"outcome", "interrupted"}}));
-    remove_layers(folder);
-  }
-  auto stored = read_change_set(folder.dir);
-  ChangeSet set = stored ? std::move(*stored) : empty_change_set(record.bytes("workspace"));
-  if (set.digest != folder.read(ending_file_name)["digest"].text())
-    fail(code::damaged, "the change set of sandbox ", folder.id, " is not the one that was sealed");
-  if (const Json* imported = record.find("imported")) {
-    set.destinations = imported->byte_list("destinations");
-    set.destinations.resize(set.roots.size());
-  }
-  return set;
+  AuditLog audit(folder.dir, folder.id);
+  if (is_live(record)) close_history(folder, record);
+  seal_and_log(folder, record, audit, Json::object({{"outcome", "interrupted"}}),
+               [&](const ChangeSet& set) { return kept_findings(folder, set); });
+  note_published(folder, audit.head());
+  remove_layers(folder);
+}
+
+ChangeSet load_change_set(const SandboxFolder& folder) {
+  return read_published(folder, folder.read(record_file_name)).first;
 }
 
 SealedChanges load_changes(const SandboxFolder& folder, Scrutiny scrutiny) {
-  ChangeSet set = load_change_set(folder);
+  const Json record = folder.read(record_file_name);
+  auto [set, ending] = read_published(folder, record);
   if (set.entries.empty()) return {std::move(set)};
-  return with_changes(std::move(set), folder.read(record_file_name), folder.read(ending_file_name), load_rules(),
-                      scrutiny);
+  return with_changes(std::move(set), record, ending, load_rules(), scrutiny);
+}
+
+SealedChanges load_step(const SandboxFolder& folder, std::int64_t checkpoint) {
+  const Json record = folder.read(record_file_name);
+  ChangeSet set = read_changes_of_step(folder.dir, checkpoint, record.bytes("workspace"));
+  if (set.entries.empty()) return {std::move(set)};
+  const Json ending = Json::object({{"findings", to_json(kept_findings(folder, set))}});
+  return with_changes(std::move(set), record, ending, load_rules_or_hold_everything(), Scrutiny::full);
 }
 
 void lock_sandbox(const SandboxFolder& folder) {
-  for (int attempt = 0; !folder.try_lock(); ++attempt) {
-    if (!folder.dir.status_of(ending_file_name)) fail(code::busy, "sandbox ", folder.id, " is still running");
-    if (attempt == 50) fail(code::busy, "sandbox ", folder.id, " is in use by another remand command");
+  for (int attempt = 0; !folder.lease; ++attempt) {
+    if (ask_supervisor(folder, folder.lease, "lease")) folder.leased_lock = folder.lease.take_descriptors();
+    if (folder.lease || folder.try_lock()) break;
+    const Json ending = folder.read(ending_file_name);
+    if (ending.is(Json::Kind::null)) fail(code::busy, "sandbox ", folder.id, " is still running");
+    if (attempt >= 50 && has_ended(ending))
+      fail(code::busy, "sandbox ", folder.id, " is in use by another remand command");
   }
   if (!folder.dir.status_of(record_file_name)) fail(code::not_found, "sandbox ", folder.id, " has been discarded");
 }
 
-void note_applied(const SandboxFolder& /*folder*/, const ChangeSet& /*set*/, const std::string& /*token*/,
-                  const std::vector<TakenEntry>& /*entries*/) {}
+void note_applied(const SandboxFolder& folder, const ChangeSet& set, const std::string& token,
+                  const std::vector<TakenEntry>& entries) {
+  if (folder.dir.status_of(history_folder_name)) Checkpoints(folder.dir).note_applied(set, entries, token);
+}
 
-void note_undone(const SandboxFolder& /*folder*/, const std::string& /*token*/) {}
+void note_undone(const SandboxFolder& folder, const std::string& token) {
+  if (folder.dir.status_of(history_folder_name)) Checkpoints(folder.dir).note_undone(token);
+}
 
 std::string workspace_in(const Json& record) {
   return (record.find("imported") != nullptr ? record["imported"] : record).bytes("workspace");
@@ -112,11 +162,13 @@ std::string workspace_in(const Json& record) {
 
 Json last_apply_of(const Json& ledger, std::string_view digest) {
   const auto& applies = ledger["applies"].items();
-  return !applies.empty() && applies.back()["digest"].text() == digest ? applies.back() : Json();
+  return !applies.empty() && applies.back()["digest"].text() == digest && !applies.back()["is_in_bases"].boolean()
+             ? applies.back()
+             : Json();
 }
 
 std::string_view status_of(const SandboxFolder& folder, const Json& ending) {
-  if (ending.is(Json::Kind::null)) return folder.is_locked_by_another() ? "running" : "interrupted";
+  if (!has_ended(ending)) return folder.is_locked_by_another() ? "running" : "interrupted";
   if (ending["changes"].integer() == 0) return "clean";
   const Json ledger = folder.read(ledger_file_name);
   const std::string& digest = ending["digest"].text();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/log.hpp"
+#include "changes/taken_entry.hpp"
 #include "review/assess.hpp"
 #include "sandbox/store.hpp"
 
@@ -25,21 +26,25 @@ SealedChanges seal_and_log(const SandboxFolder& folder, const Json& record, Audi
                            const Inspector& inspect = {});
 void remove_layers(const SandboxFolder& folder);
 
-// Of a sandbox that has ended. If its supervisor was killed, this seals what it left.
+// Of a sandbox that has ended, or of a live one as it is now. If its supervisor was killed, this seals what it left.
 SealedChanges load_changes(const SandboxFolder& folder, Scrutiny scrutiny = Scrutiny::full);
 // The same, before any rule is tried.
 ChangeSet load_change_set(const SandboxFolder& folder);
 
+// What one checkpoint of a live sandbox changed in the reviewed trees.
+SealedChanges load_step(const SandboxFolder& folder, std::int64_t checkpoint);
+
+// With the lock held: seals what a killed supervisor left.
+void end_interrupted(const SandboxFolder& folder);
+
+Json to_json(const Findings& findings);
+
 // Takes the sandbox's lock for a verdict, an apply or an undo, waiting a little for another command.
+// A running live sandbox is paused until the folder is unlocked or closed.
 void lock_sandbox(const SandboxFolder& folder);
 
-struct TakenEntry {
-  const Entry* entry;
-  // The text that the reviewer took, when it was only some of the hunks. Otherwise null.
-  const std::string* part;
-};
-// Called with the lock held, once the host has changed. `token` names the apply. A sandbox that has
-// ended has no bases to move.
+// Called with the lock held, once the host has changed. `token` names the apply. Only a live
+// sandbox has bases to move.
 void note_applied(const SandboxFolder& folder, const ChangeSet& set, const std::string& token,
                   const std::vector<TakenEntry>& entries);
 void note_undone(const SandboxFolder& folder, const std::string& token);

@@ -50,13 +50,8 @@ std::optional<std::string> absolute_path(RemoteProcess& process, int directory, 
 
 }  // namespace
 
-Interceptor::Interceptor(Fd listener, Fd launching, const Plan& plan, Jail& jail, AuditLog& audit, Watchdog& watchdog)
-    : listener_(std::move(listener)),
-      launching_(std::move(launching)),
-      plan_(plan),
-      jail_(jail),
-      audit_(audit),
-      watchdog_(watchdog) {
+Interceptor::Interceptor(Fd listener, Fd launching, const Context& context)
+    : listener_(std::move(listener)), launching_(std::move(launching)), context_(context) {
   // From Linux 6.6, SECCOMP_IOCTL_NOTIF_SET_FLAGS with SYNC_WAKE_UP hands the CPU straight to and
   // fro. That also narrows the moment in which a signal fails the call with EINTR.
   ::ioctl(listener_.number(), SECCOMP_IOW(4, __u64), 1);
@@ -65,7 +60,7 @@ Interceptor::Interceptor(Fd listener, Fd launching, const Plan& plan, Jail& jail
 std::optional<Overrun> Interceptor::serve() {
   seccomp_notif call{};
   if (::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return std::nullopt;
-  if (launching_ && is_readable(launching_)) launching_.close();
+  if (!is_launching()) launching_.close();
   if (launching_) {
     answer(call.id);
   } else if (call.data.nr == SYS_fallocate) {
@@ -87,16 +82,17 @@ std::optional<Overrun> Interceptor::serve_preallocation(const seccomp_notif& cal
       (offset | length) <= INT64_MAX;
   // A file that cannot be examined is taken to be an empty one in a layer.
   const auto path = RemoteProcess(static_cast<pid_t>(call.pid)).path_of(descriptor);
-  const Grant* grant = path ? plan_.grant_at(*path) : nullptr;
+  const Grant* grant = path ? context_.plan.grant_at(*path) : nullptr;
   const bool is_in_layer =
-      !path || (grant != nullptr && (grant->means == Grant::Means::overlay || grant->means == Grant::Means::copy));
+      !path || (grant != nullptr && (grant->means == Grant::Means::overlay || grant->means == Grant::Means::copy ||
+                                     context_.plan.keeps_on_disk(*grant)));
   if (takes_space && is_in_layer) {
     Status file{};
     ::stat(cat("/proc/", call.pid, "/fd/", descriptor).c_str(), &file);
     // A database grows its file by asking for the whole of it again.
     const std::uint64_t allocated = file.st_blocks * 512;
     if (auto overrun =
-            watchdog_.admit_preallocation(std::min<std::uint64_t>(length, left_of(offset + length, allocated))))
+            context_.watchdog.admit_preallocation(std::min<std::uint64_t>(length, left_of(offset + length, allocated))))
       return overrun;
   }
   answer(call.id);
@@ -130,14 +126,14 @@ void Interceptor::serve_exec(const seccomp_notif& call) {
   // If the thread has died, its id may be another's by now, and so may what was read.
   std::uint64_t id = call.id;
   if (::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_ID_VALID, &id) != 0) return;
-  audit_.record("exec", record);
+  context_.audit.record("exec", record.merge(context_.tag));
   answer(call.id);
 }
 
 // Only a directory that an overlay's lower layer has too can be stuck.
 std::optional<std::string> Interceptor::stuck_directory(const std::string& path) const {
-  auto exact = exact_directory(jail_.root(), path, O_NOFOLLOW);
-  const Grant* grant = exact ? plan_.grant_at(*exact) : nullptr;
+  auto exact = exact_directory(context_.jail.root(), path, O_NOFOLLOW);
+  const Grant* grant = exact ? context_.plan.grant_at(*exact) : nullptr;
   if (grant == nullptr || grant->means != Grant::Means::overlay || grant->mode == MountMode::read_only ||
       grant->path == *exact)
     return std::nullopt;
@@ -164,14 +160,15 @@ void Interceptor::serve_rename(const seccomp_notif& call) {
   if (repair.directories.empty()) return answer(call.id);
   // A move to another mount fails whatever is rebuilt, and `mv` then copies.
   const auto destination =
-      exact_directory(jail_.root(), std::string(parent_of(normalise_path(path_at(1).value_or("/")))), 0);
-  if (destination && plan_.grant_at(*destination) != plan_.grant_at(repair.directories[0])) return answer(call.id);
+      exact_directory(context_.jail.root(), std::string(parent_of(normalise_path(path_at(1).value_or("/")))), 0);
+  if (destination && context_.plan.grant_at(*destination) != context_.plan.grant_at(repair.directories[0]))
+    return answer(call.id);
   repairs_.push_back(std::move(repair));
   if (repairs_.size() == 1) start_next_repair();
 }
 
 void Interceptor::start_next_repair() {
-  if (!repairs_.empty()) repair_job_ = jail_.repair(repairs_.front().directories);
+  if (!repairs_.empty()) repair_job_ = context_.jail.repair(repairs_.front().directories, context_.cgroup);
 }
 
 void Interceptor::job_ended(JobId job) {

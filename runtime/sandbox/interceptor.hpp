@@ -16,10 +16,22 @@ namespace remand {
 
 class Interceptor {
  public:
+  struct Context {
+    const Plan& plan;
+    Jail& jail;
+    AuditLog& audit;
+    Watchdog& watchdog;
+    FdView cgroup;
+    // Fields for each record.
+    const Json& tag;
+  };
+
   // `launching` stays open at its other end until the command's own exec, which is logged already.
-  Interceptor(Fd listener, Fd launching, const Plan& plan, Jail& jail, AuditLog& audit, Watchdog& watchdog);
+  Interceptor(Fd listener, Fd launching, const Context& context);
 
   FdView listener() const { return listener_; }
+  bool is_launching() const { return launching_ && !is_readable(launching_); }
+  bool is_repairing() const { return !repairs_.empty(); }
   // Call when the listener is readable. A call that would overrun a budget is left waiting.
   std::optional<Overrun> serve();
   // Call for each job that ends, so that the rename that waited for it goes on.
@@ -40,10 +52,7 @@ class Interceptor {
 
   Fd listener_;
   Fd launching_;
-  const Plan& plan_;
-  Jail& jail_;
-  AuditLog& audit_;
-  Watchdog& watchdog_;
+  Context context_;
   // One at a time, since two could meet in one tree. The first is under way.
   std::deque<Repair> repairs_;
   JobId repair_job_ = 0;

@@ -76,7 +76,7 @@ std::string Capture::text() const {
   return head_ + tail_.substr(tail_.size() - std::min(tail_.size(), kept_at_each_end));
 }
 
-void pump_output(Fd source, FdView destination, Capture& capture, PumpSignals& signals) {
+void pump_output(Fd& source, FdView destination, Capture& capture, PumpSignals& signals) {
   Buffer buffer;
   // The largest pipe that a user may make. It keeps a background writer from holding up the end.
   auto left_to_drain = static_cast<ssize_t>(mebibyte);
@@ -91,11 +91,11 @@ void pump_output(Fd source, FdView destination, Capture& capture, PumpSignals& s
     const std::string_view allowed(
         buffer.data(), std::min<std::uint64_t>(got, signals.output_limit - std::min(before, signals.output_limit)));
     if (allowed.size() < static_cast<std::size_t>(got)) raise_event(signals.over_limit);
-    // Returning closes the pipe, so the command gets the SIGPIPE that it would get outside.
+    // With the pipe closed, the command gets the SIGPIPE that it would get outside.
     if (!destination) {
       capture.add(allowed);
     } else if (!try_write_all(destination, allowed)) {
-      return;
+      return source.close();
     }
   }
 }

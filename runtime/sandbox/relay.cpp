@@ -36,19 +36,14 @@ Fd made_non_blocking(Fd fd) {
 
 }  // namespace
 
-Relay::Relay(const StreamOptions& options, FdView sandbox_root, IdPair owner) {
-  shared_->signals.output_limit = options.output_limit.value_or(UINT64_MAX);
-  connect_terminal(options, sandbox_root);
+Relay::Relay(const StreamOptions& options) {
+  connect_terminal(options);
   if (!command_ends_[0]) connect_input();
   if (!command_ends_[1]) connect_output(1, options);
   // After `2>&1` the order of the two matters, and only one pipe keeps it.
   if (!command_ends_[2] && !options.capture && is_same_file(standard_output, standard_error))
     command_ends_[2] = duplicate(command_ends_[1]);
   if (!command_ends_[2]) connect_output(2, options);
-  if (owner.user == ::geteuid()) return;
-  for (const Fd& end : command_ends_) {
-    if (::fchown(end.number(), owner.user, owner.group) != 0) fail_errno("cannot hand a stream to the sandbox");
-  }
 }
 
 Relay::~Relay() {
@@ -56,7 +51,7 @@ Relay::~Relay() {
   if (shared_->terminal) shared_->terminal->release();
 }
 
-void Relay::connect_terminal(const StreamOptions& options, FdView sandbox_root) {
+void Relay::connect_terminal(const StreamOptions& options) {
   std::vector<int> streams;
   for (int stream = 0; stream < (options.capture ? 1 : 3); ++stream) {
     if (::isatty(stream) != 0) streams.push_back(stream);
@@ -65,13 +60,15 @@ void Relay::connect_terminal(const StreamOptions& options, FdView sandbox_root) 
   terminal_index_ = streams[0];
   const bool has_keyboard = streams[0] == 0;
   const FdView screen(has_keyboard && streams.size() > 1 ? streams[1] : streams[0]);
+  const Fd sandbox_root = options.sandbox_root();
   shared_->terminal =
       std::make_unique<Terminal>(sandbox_root, FdView(streams[0]), has_keyboard && screen.number() == 1);
   for (const int stream : streams) command_ends_[stream] = duplicate(shared_->terminal->slave());
 
   pumps_.push_back({shared_->terminal->master(),
                     [screen](Shared& shared) {
-                      pump_output(duplicate(shared.terminal->master()), screen, shared.captures[0], shared.signals);
+                      Fd master = duplicate(shared.terminal->master());
+                      pump_output(master, screen, shared.captures[0], shared.signals);
                     },
                     true});
   if (!has_keyboard) return;
@@ -100,8 +97,7 @@ void Relay::connect_output(std::size_t stream, const StreamOptions& options) {
   const FdView destination = options.capture ? FdView() : FdView(static_cast<int>(stream));
   pumps_.push_back({shared_->pump_ends[stream],
                     [stream, destination](Shared& shared) {
-                      pump_output(std::move(shared.pump_ends[stream]), destination, shared.captures[stream],
-                                  shared.signals);
+                      pump_output(shared.pump_ends[stream], destination, shared.captures[stream], shared.signals);
                     },
                     true, options.capture});
 }
@@ -126,6 +122,19 @@ void Relay::start_ready_pumps() {
       raise_event(done);
     }).detach();
   }
+}
+
+std::vector<FdView> Relay::open_outputs() const {
+  std::vector<FdView> outputs;
+  for (const Pump& pump : pumps_) {
+    // A pump that is stuck may close its pipe at any moment.
+    if (pump.is_output && pump.done && !is_readable(pump.done)) return {};
+  }
+  if (shared_->terminal) outputs.push_back(shared_->terminal->master());
+  for (const std::size_t stream : {1, 2}) {
+    if (shared_->pump_ends.at(stream)) outputs.push_back(shared_->pump_ends.at(stream));
+  }
+  return outputs;
 }
 
 void Relay::finish(FdView interruption, int patience_ms) {

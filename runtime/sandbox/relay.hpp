@@ -17,13 +17,13 @@ namespace remand {
 struct StreamOptions {
   // Keep the output for the result, and pass none of it on.
   bool capture = false;
-  std::optional<std::uint64_t> output_limit;
+  // Asked only when the caller has a terminal.
+  std::function<Fd()> sandbox_root;
 };
 
 class Relay {
  public:
-  // The streams belong to `owner`, so that the command can open /dev/stdout.
-  Relay(const StreamOptions& options, FdView sandbox_root, IdPair owner);
+  explicit Relay(const StreamOptions& options);
   Relay(const Relay&) = delete;
   Relay& operator=(const Relay&) = delete;
   ~Relay();
@@ -44,6 +44,8 @@ class Relay {
   // Waits until the output has been passed on. Gives up when `interruption` becomes readable, or
   // after `patience_ms` unless that is negative, because the caller may have stopped reading.
   void finish(FdView interruption, int patience_ms);
+  // After `finish`: the outputs that a process which was left running may yet write to.
+  std::vector<FdView> open_outputs() const;
   // Of stream 1 or 2, after `finish`.
   const Capture& capture(std::size_t stream) const { return shared_->captures.at(stream); }
 
@@ -65,7 +67,7 @@ class Relay {
     Fd done;
   };
 
-  void connect_terminal(const StreamOptions& options, FdView sandbox_root);
+  void connect_terminal(const StreamOptions& options);
   void connect_input();
   void connect_output(std::size_t stream, const StreamOptions& options);
 

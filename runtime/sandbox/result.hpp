@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "base/error.hpp"
 #include "base/json.hpp"
 #include "budget/limits.hpp"
 #include "sandbox/pumps.hpp"
@@ -20,12 +21,14 @@ struct CommandResult {
   std::optional<Overrun> overrun;
   // Why the program could not be executed. `status` is then 126 or 127.
   std::optional<std::string> exec_error;
+  // Why remand could not start it.
+  std::optional<Error> failure;
   std::uint64_t wall_ms = 0;
   Usage usage;
   Capture output;
   Capture errors;
 
-  int exit_code() const { return overrun ? exit_over_budget : signal ? 128 + *signal : status; }
+  int exit_code() const { return overrun ? exit_over_budget : failure ? exit_failed : signal ? 128 + *signal : status; }
 };
 
 // The fields `outcome`, `exit_code`, `signal` and `budget`.

@@ -24,20 +24,34 @@ Refusals overlays_of(const Plan& plan) {
   return refusals;
 }
 
+Json& set_manifest(Json& record, const Blueprint& blueprint) {
+  return record.set("manifest", to_json(blueprint.manifest))
+      .set("manifest_files", to_json(blueprint.manifest.files))
+      .set_bytes("workspace", blueprint.facts.mounts.at(0).source.path);
+}
+
 }  // namespace
 
+Json make_record(const Blueprint& blueprint, const Requester& requester) {
+  Json record = Json::object({{"id", blueprint.id}, {"started_ns", wall_clock_ns()}, {"labels", requester.labels}});
+  set_manifest(record, blueprint).set_bytes("owner", requester.owner).set_byte_list("command", requester.command);
+  if (requester.key) record.set_bytes("key", *requester.key);
+  return record;
+}
+
+void list_sandbox(const Store& store, const Blueprint& blueprint, const Requester& requester) {
+  const std::string& workspace = blueprint.facts.mounts.at(0).source.path;
+  store.list_under(workspace, blueprint.id);
+  if (requester.directory != workspace && !blueprint.manifest.workspace.origin.empty())
+    store.list_under(requester.directory, blueprint.id);
+}
+
 Sandbox::Sandbox(const Store& store, Blueprint blueprint, const Requester& requester)
-    : blueprint_(std::move(blueprint)), folder_(store.create(blueprint_.id)) {
+    : blueprint_(std::move(blueprint)),
+      folder_(store.create(blueprint_.id)),
+      record_(make_record(blueprint_, requester)) {
   try {
     start(store, requester);
-  } catch (const Error& error) {
-    jail_.reset();
-    store.remove(folder_);
-    throw Error(error.code(), cat(error.what(), explain_failed_launch()));
-  }
-  // Last, because this fetches the secrets, and each init is a copy of this process.
-  try {
-    network_ = std::make_unique<Network>(blueprint_, *jail_, *audit_, requester.owner);
   } catch (const Error&) {
     jail_.reset();
     store.remove(folder_);
@@ -45,19 +59,29 @@ Sandbox::Sandbox(const Store& store, Blueprint blueprint, const Requester& reque
   }
 }
 
-// Init makes its network while the layers are created here, and its mounts while the records are written.
+Sandbox::Sandbox(const Store& store, Blueprint blueprint, const Requester& requester, SandboxFolder folder)
+    : blueprint_(std::move(blueprint)), folder_(std::move(folder)), record_(folder_.read(record_file_name)) {
+  start(store, requester);
+}
+
 void Sandbox::start(const Store& store, const Requester& requester) {
+  try {
+    raise_jail(store, requester);
+  } catch (const Error& error) {
+    jail_.reset();
+    throw Error(error.code(), cat(error.what(), explain_failed_launch()));
+  }
+  // Last, because this fetches the secrets, and each init is a copy of this process.
+  network_ = std::make_unique<Network>(blueprint_, *jail_, *audit_, requester.owner);
+}
+
+void Sandbox::record_manifest() { folder_.write(record_file_name, set_manifest(record_, blueprint_)); }
+
+// Init makes its network while the layers are created here, and its mounts while the records are written.
+void Sandbox::raise_jail(const Store& store, const Requester& requester) {
   HostFacts& facts = blueprint_.facts;
   Plan& plan = blueprint_.plan;
   while (!can_hold_overlay(folder_.dir) && learn(overlays_of(plan), facts)) plan = make_plan(facts, blueprint_.options);
-  record_ = Json::object({{"id", folder_.id},
-                          {"started_ns", wall_clock_ns()},
-                          {"labels", requester.labels},
-                          {"manifest", to_json(blueprint_.manifest)},
-                          {"manifest_files", to_json(blueprint_.manifest.files)}});
-  record_.set_bytes("workspace", facts.mounts.at(0).source.path)
-      .set_bytes("owner", requester.owner)
-      .set_byte_list("command", requester.command);
   const auto owner = facts.caller.is_remapped() ? std::optional(plan.host_ids) : std::nullopt;
   for (;;) {
     jail_ = std::make_unique<Jail>(plan, blueprint_.profile, prepare_bounds());
@@ -70,7 +94,7 @@ void Sandbox::start(const Store& store, const Requester& requester) {
     if (!refusals) return;
 
     jail_.reset();
-    folder_.dir.remove_tree(record_file_name);
+    if (!plan.is_live) folder_.dir.remove_tree(record_file_name);
     remove_layers(folder_);
     if (!learn(*refusals, facts)) fail(code::setup_failed, "the kernel refuses a mount that has no alternative");
     plan = make_plan(facts, blueprint_.options);
@@ -94,31 +118,34 @@ JailBounds Sandbox::prepare_bounds() {
 }
 
 void Sandbox::write_first_records(const Store& store, const Requester& requester) {
-  const std::string workspace = record_.bytes("workspace");
-  store.list_under(workspace, folder_.id);
-  if (requester.directory != workspace && !blueprint_.manifest.workspace.origin.empty())
-    store.list_under(requester.directory, folder_.id);
-
-  audit_.emplace(folder_.dir, folder_.id);
-  audit_->record("start", Json::object({{"version", audit_format_version},
-                                        {"remand", REMAND_VERSION},
-                                        {"uid", blueprint_.plan.ids.user},
-                                        {"owner", requester.owner},
-                                        {"labels", requester.labels},
-                                        {"manifest", record_["manifest"]},
-                                        {"manifest_files", record_["manifest_files"]}}));
+  if (!requester.key) list_sandbox(store, blueprint_, requester);
+  Json start = Json::object({{"version", audit_format_version},
+                             {"remand", REMAND_VERSION},
+                             {"uid", blueprint_.plan.ids.user},
+                             {"owner", requester.owner},
+                             {"labels", requester.labels},
+                             {"manifest", to_json(blueprint_.manifest)},
+                             {"manifest_files", to_json(blueprint_.manifest.files)}});
+  if (requester.key) start.set_bytes("key", *requester.key);
+  audit_.emplace(folder_.dir, folder_.id).record("start", start.merge(requester.about));
 }
 
-Watchdog Sandbox::prepare_for_command() {
-  if (cgroup_) jail_->use_cgroup(cgroup_->add_command());
-  return {blueprint_.limits,
-          {.init = jail_->init(),
-           .root = jail_->root(),
-           .system_v_table = jail_->system_v_table(),
-           .state = folder_.dir.fd(),
-           .layers = blueprint_.options.layers_directory,
-           .cgroup = cgroup_ ? &*cgroup_ : nullptr,
-           .signal_all = [this](int number) { jail_->signal_all(number); }}};
+WatchedSandbox Sandbox::to_watch() {
+  return {.init = jail_->init(),
+          .root = jail_->root(),
+          .system_v_table = jail_->system_v_table(),
+          .state = folder_.dir.fd(),
+          .layers = blueprint_.options.layers_directory,
+          .cgroup = cgroup(),
+          .signal_all = [this](int number) { jail_->signal_all(number); }};
+}
+
+void Sandbox::log_overrun(const Overrun& overrun, const Json& more) {
+  audit_->record("budget", Json::object({{"budget", overrun.budget},
+                                         {"limit", overrun.limit},
+                                         {"used", overrun.used},
+                                         {"mechanism", describe_enforcement(blueprint_)[overrun.budget]}})
+                               .merge(more));
 }
 
 JailUsage Sandbox::halt() {
@@ -128,10 +155,9 @@ JailUsage Sandbox::halt() {
   return usage;
 }
 
-SealedChanges Sandbox::finish(const Json& how) {
+SealedChanges Sandbox::finish(const Json& how, const Inspector& inspect) {
   // Init is unmounting meanwhile. An overlay that nothing uses does not look at its layers again.
-  SealedChanges sealed = seal_and_log(folder_, record_, *audit_, how,
-                                      [this](const ChangeSet& set) { return network_->secrets().find_in(set); });
+  SealedChanges sealed = seal_and_log(folder_, record_, *audit_, how, inspect);
   remove_layers(folder_);
   jail_.reset();
   cgroup_.reset();

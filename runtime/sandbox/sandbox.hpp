@@ -18,30 +18,48 @@ struct Requester {
   std::string owner;
   Json labels = Json::object();
   std::string directory;
+  // A task has a command, and a live sandbox a key.
   Strings command;
+  std::optional<std::string> key;
+  // More fields for the `start` record.
+  Json about = Json::object();
 };
+
+// What a sandbox's folder says of it from the start.
+Json make_record(const Blueprint& blueprint, const Requester& requester);
+// So that it is found from its workspace.
+void list_sandbox(const Store& store, const Blueprint& blueprint, const Requester& requester);
 
 class Sandbox {
  public:
   // Returns with the jail standing, or throws and leaves nothing behind.
   Sandbox(const Store& store, Blueprint blueprint, const Requester& requester);
+  // In a locked folder that has its record and no layers, and that stays whatever happens.
+  Sandbox(const Store& store, Blueprint blueprint, const Requester& requester, SandboxFolder folder);
 
+  const Json& record() const { return record_; }
+  const AuditLog& audit() const { return *audit_; }
+  // Null when there is none.
+  SandboxCgroup* cgroup() { return cgroup_ ? &*cgroup_ : nullptr; }
   const Blueprint& blueprint() const { return blueprint_; }
   const SandboxFolder& folder() const { return folder_; }
   Jail& jail() { return *jail_; }
   Network& network() { return *network_; }
   AuditLog& audit() { return *audit_; }
 
-  // Gives the next command a cgroup of its own, if there are any, and a watchdog.
-  Watchdog prepare_for_command();
+  WatchedSandbox to_watch();
+  void log_overrun(const Overrun& overrun, const Json& more = Json::object());
+  // Puts the blueprint's manifest into the record.
+  void record_manifest();
 
   // Kills whatever still runs, and closes the network.
   JailUsage halt();
   // After `halt`. Returns once no process, mount or layer is left.
-  SealedChanges finish(const Json& how);
+  SealedChanges finish(const Json& how, const Inspector& inspect);
 
  private:
   void start(const Store& store, const Requester& requester);
+  void raise_jail(const Store& store, const Requester& requester);
   JailBounds prepare_bounds();
   void write_first_records(const Store& store, const Requester& requester);
 

@@ -23,6 +23,11 @@ void make_private(const std::string& path) {
   if (is_ours_alone && (state.status().st_mode & S_ISVTX) == 0) ::fchmod(state.number(), 0700);
 }
 
+// keys/KEY/OWNER, both as digests, holds the id.
+std::string key_folder(const std::string& state, const std::string& key) {
+  return cat(state, "/keys/", sha256_hex(key));
+}
+
 }  // namespace
 
 Json SandboxFolder::read(const char* name) const {
@@ -47,7 +52,11 @@ bool SandboxFolder::try_lock() const {
   return false;
 }
 
-void SandboxFolder::unlock() const { ::flock(dir.number(), LOCK_UN); }
+void SandboxFolder::unlock() const {
+  leased_lock.clear();
+  lease = {};
+  ::flock(dir.number(), LOCK_UN);
+}
 
 bool SandboxFolder::is_locked_by_another() const {
   const Dir again = dir.child("");
@@ -99,8 +108,12 @@ Strings Store::all_ids() const {
 
 std::optional<SandboxFolder> Store::open(const std::string& id) const {
   SandboxFolder folder{id, folder_path(id), Dir::try_open(folder_path(id))};
-  if (!folder.dir.status_of(record_file_name)) return std::nullopt;
+  if (id.empty() || !folder.dir.status_of(record_file_name)) return std::nullopt;
   return folder;
+}
+
+std::optional<SandboxFolder> Store::find_by_key(const std::string& key, const std::string& owner) const {
+  return open(read_file(join_path(key_folder(path_, key), sha256_hex(owner))).value_or(""));
 }
 
 SandboxFolder Store::find_by_id(const std::string& prefix, const std::string& owner) const {
@@ -118,7 +131,7 @@ SandboxFolder Store::find_by_id(const std::string& prefix, const std::string& ow
          matches[1]);
   if (auto folder = matches.empty() ? std::nullopt : open(matches[0])) return std::move(*folder);
   if (is_anothers) fail(code::wrong_owner, "sandbox ", printable(prefix), " has another owner; see --owner");
-  fail(code::not_found, "no sandbox has the id \"", printable(prefix), "\"; `remand ls` lists them");
+  fail(code::not_found, "no sandbox has the key or id \"", printable(prefix), "\"; `remand ls` lists them");
 }
 
 Strings Store::ids_near(const SandboxSelector& selector) const {
@@ -133,6 +146,16 @@ Strings Store::ids_near(const SandboxSelector& selector) const {
 }
 
 SandboxFolder Store::find(const SandboxSelector& selector) const {
+  if (selector.id && selector.naming != SandboxSelector::Naming::id) {
+    if (auto folder = find_by_key(*selector.id, selector.owner)) return std::move(*folder);
+    const Dir owners = Dir::try_open(key_folder(path_, *selector.id));
+    for (const auto& other : owners.list()) {
+      if (open(owners.read(other.name).value_or("")))
+        fail(code::wrong_owner, "sandbox ", printable(*selector.id), " has another owner; see --owner");
+    }
+    if (selector.naming == SandboxSelector::Naming::key)
+      fail(code::not_found, "no sandbox has the key \"", printable(*selector.id), "\"; `remand ls` lists them");
+  }
   if (selector.id) return find_by_id(*selector.id, selector.owner);
   for (std::string directory = selector.directory;; directory = parent_of(directory)) {
     for (const auto& id : ids_under(directory)) {
@@ -143,6 +166,32 @@ SandboxFolder Store::find(const SandboxSelector& selector) const {
   }
   fail(code::not_found, "no sandbox has ", printable(selector.directory),
        " as its workspace; `remand ls` lists the others");
+}
+
+KeyLock::KeyLock(const Store& store, const std::string& key, const std::string& owner)
+    : path_(join_path(key_folder(store.path(), key), sha256_hex(owner))) {
+  make_private(store.path());
+  // The last holder may have removed the file, and its folder too.
+  for (Status status{}; status.st_nlink == 0;) {
+    Dir::create(std::string(parent_of(path_)), 0700);
+    file_ = Fd(::open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    if (!file_ && errno == ENOENT) continue;
+    if (!file_ || TEMP_FAILURE_RETRY(::flock(file_.number(), LOCK_EX)) != 0 || ::fstat(file_.number(), &status) != 0)
+      fail_errno("cannot lock the key ", printable(key));
+  }
+}
+
+std::string KeyLock::id() const { return read_file(path_).value_or(""); }
+
+// Every id has the same length, so a reader sees the old one or the new.
+void KeyLock::assign(const std::string& id) const {
+  if (::pwrite(file_.number(), id.data(), id.size(), 0) != static_cast<ssize_t>(id.size()))
+    fail_errno("cannot record the sandbox's key");
+}
+
+void KeyLock::remove() const {
+  ::unlink(path_.c_str());
+  ::rmdir(std::string(parent_of(path_)).c_str());
 }
 
 }  // namespace remand

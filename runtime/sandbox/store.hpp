@@ -7,6 +7,7 @@
 
 #include "base/dir.hpp"
 #include "base/json.hpp"
+#include "sandbox/channel.hpp"
 
 namespace remand {
 
@@ -18,10 +19,22 @@ inline constexpr const char* ending_file_name = "ending.json";
 // What has happened since: the verdict, and each apply that still stands.
 inline constexpr const char* ledger_file_name = "review.json";
 
+inline bool is_live(const Json& record) { return record.find("key") != nullptr; }
+
+// A live sandbox has an ending file from its start. Until it stops, that names the change set last published.
+inline constexpr std::string_view still_running = "running";
+inline bool has_ended(const Json& ending) {
+  return !ending.is(Json::Kind::null) && ending["outcome"].text() != still_running;
+}
+
 struct SandboxFolder {
   std::string id;
   std::string path;
   Dir dir;
+  // In place of the lock, from a running live sandbox: the connection to its supervisor, which waits
+  // until that closes, and the supervisor's locked descriptor.
+  mutable Channel lease;
+  mutable std::vector<Fd> leased_lock;
 
   // Null when the file is absent.
   Json read(const char* name) const;
@@ -34,8 +47,11 @@ struct SandboxFolder {
 };
 
 struct SandboxSelector {
-  // An id or a unique prefix of one. Absent: the newest sandbox of `directory`, or of a folder above.
+  enum class Naming : std::uint8_t { either, key, id };
+
+  // A key, or an id or a unique prefix of one. Absent: the newest sandbox of `directory`, or of a folder above.
   std::optional<std::string> id;
+  Naming naming = Naming::either;
   std::string directory;
   std::string owner;
 };
@@ -63,9 +79,25 @@ class Store {
   std::optional<SandboxFolder> open(const std::string& id) const;
 
  private:
+  std::optional<SandboxFolder> find_by_key(const std::string& key, const std::string& owner) const;
   SandboxFolder find_by_id(const std::string& prefix, const std::string& owner) const;
 
   std::string path_;
+};
+
+// Whoever holds this may create, start or discard the live sandbox with that key and owner.
+class KeyLock {
+ public:
+  KeyLock(const Store& store, const std::string& key, const std::string& owner);
+
+  // Of the sandbox that last had the key. It may have gone since.
+  std::string id() const;
+  void assign(const std::string& id) const;
+  void remove() const;
+
+ private:
+  std::string path_;
+  Fd file_;
 };
 
 }  // namespace remand

@@ -1,58 +1,93 @@
 #include "sandbox/task.hpp"
 
+#include <csignal>
+
 #include "base/path.hpp"
-#include "sandbox/command.hpp"
+#include "sandbox/console.hpp"
+#include "sandbox/workload.hpp"
 
 namespace remand {
 namespace {
 
-void set_stream(Json& result, std::string_view name, const Capture& capture) {
-  result.set_bytes(name, capture.text()).set(cat(name, "_truncated"), capture.omitted() != 0);
-  if (capture.omitted() != 0) result.set(cat(name, "_omitted_bytes"), capture.omitted());
-}
+CommandResult run_command(Sandbox& sandbox, const Strings& argv, bool capture) {
+  Workload workload(sandbox);
+  Job& job = workload.spare();
+  const auto forward = [&](int number) {
+    // First, since the command may catch the signal and go on.
+    if (number != SIGUSR1 && number != SIGUSR2 && number != SIGCONT) sandbox.network().cancel();
+    job.signal(number);
+  };
+  Console console({capture, [&] { return duplicate(sandbox.jail().root()); }},
+                  {forward, [&](int number) { sandbox.jail().signal_all(number); }});
+  Relay& relay = console.relay();
+  relay.signals().output_limit = sandbox.blueprint().limits.output_bytes.value_or(UINT64_MAX);
+  job.launch({argv}, relay.command_ends(), relay.terminal_index());
+  relay.close_command_ends();
 
-Json warnings_of(const Plan& plan) {
-  Json warnings = Json::array();
-  for (const auto& warning : plan.warnings) warnings.push(warning.text);
-  return warnings;
+  CommandResult& result = job.result();
+  while (!job.has_ended() && !result.overrun) {
+    Waits waits;
+    console.add_to(waits);
+    workload.attend(std::move(waits));
+    job.exceed(console.overrun());
+    if (job.take_stop()) console.hear_stop();
+  }
+  if (result.failure) throw Error(*result.failure);
+  const JailUsage reaped = sandbox.halt();
+  console.finish(result);
+  // A command that the gateway has cut off may have ended before the news came.
+  job.exceed(sandbox.network().overrun());
+  job.conclude(reaped);
+  return std::move(result);
 }
 
 }  // namespace
 
-TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture) {
-  Command command(sandbox, argv, capture);
-  command.await_end();
-  TaskReport report{.outcome = command.finish(sandbox.halt())};
+Json describe_ending(Sandbox& sandbox, const CommandResult& result, const DenialTally* of_command) {
+  return describe_outcome(result)
+      .set("usage", describe_usage(result))
+      .set("limits", to_json(sandbox.blueprint().limits))
+      .set("enforcement", describe_enforcement(sandbox.blueprint()))
+      .merge(sandbox.network().describe(of_command));
+}
 
-  const Json how = describe_outcome(report.outcome)
-                       .set("usage", describe_usage(report.outcome))
-                       .set("limits", to_json(sandbox.blueprint().limits))
-                       .set("enforcement", describe_enforcement(sandbox.blueprint()))
-                       .merge(sandbox.network().describe());
-  report.sealed = sandbox.finish(how);
+Json describe_sandbox(const Sandbox& sandbox) {
+  Json warnings = Json::array();
+  for (const auto& warning : sandbox.blueprint().plan.warnings) warnings.push(warning.text);
+  const Json audit =
+      Json::object({{"path", join_path(sandbox.folder().path, audit_file_name)}, {"head", sandbox.audit().head()}});
+  Json json = Json::object({{"version", result_format_version}, {"id", sandbox.folder().id}});
+  if (sandbox.blueprint().plan.is_live) json.set_bytes("key", sandbox.record().bytes("key"));
+  return json.set("warnings", warnings).set("audit", audit);
+}
+
+void add_captured_output(Json& result, const CommandResult& command) {
+  for (const auto& [name, capture] : {std::pair("stdout", &command.output), std::pair("stderr", &command.errors)}) {
+    result.set_bytes(name, capture->text()).set(cat(name, "_truncated"), capture->omitted() != 0);
+    if (capture->omitted() != 0) result.set(cat(name, "_omitted_bytes"), capture->omitted());
+  }
+}
+
+TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture) {
+  TaskReport report{.outcome = run_command(sandbox, argv, capture)};
+  const Json how = describe_ending(sandbox, report.outcome);
+  report.sealed = sandbox.finish(how, [&](const ChangeSet& set) { return sandbox.network().secrets().find_in(set); });
 
   report.notices = sandbox.network().notices();
   const auto explanation = explain_outcome(report.outcome);
   if (explanation) report.notices.push_back(*explanation);
-  const Json audit =
-      Json::object({{"path", join_path(sandbox.folder().path, audit_file_name)}, {"head", sandbox.audit().head()}});
-  report.summary = Json::object({{"version", result_format_version}, {"id", sandbox.folder().id}});
+  report.summary = describe_sandbox(sandbox);
   report.summary.merge(how)
       .set("error", {})
       .set("message", explanation)
       .set("digest", report.sealed.set.digest)
-      .set("apply", {})
-      .set("warnings", warnings_of(sandbox.blueprint().plan))
-      .set("audit", audit);
+      .set("apply", {});
   return report;
 }
 
 Json describe_task(const TaskReport& report, bool captured) {
   Json result = report.summary;
-  if (captured) {
-    set_stream(result, "stdout", report.outcome.output);
-    set_stream(result, "stderr", report.outcome.errors);
-  }
+  if (captured) add_captured_output(result, report.outcome);
   result.set("changes", to_json(report.sealed.set, report.sealed.changes));
   return result;
 }

@@ -18,6 +18,11 @@ struct TaskReport {
 // Returns once nothing of the sandbox is left but its change set and its log.
 TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture);
 
+// Parts of a result, which the commands of a live sandbox have too.
+Json describe_sandbox(const Sandbox& sandbox);
+Json describe_ending(Sandbox& sandbox, const CommandResult& result, const DenialTally* of_command = nullptr);
+void add_captured_output(Json& result, const CommandResult& command);
+
 // The whole result. It has `stdout` and `stderr` only if they were captured.
 Json describe_task(const TaskReport& report, bool captured);
 

@@ -3,9 +3,6 @@
 //   network-driver MANIFEST CONTROL
 //
 // CONTROL is the number of a packet socket. Each packet is a call, {"call": NAME, ...}, and gets one reply.
-#include <linux/seccomp.h>
-#include <poll.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,7 +10,7 @@
 #include "base/process.hpp"
 #include "host/caller.hpp"
 #include "manifest/load.hpp"
-#include "sandbox/sandbox.hpp"
+#include "sandbox/workload.hpp"
 
 namespace remand {
 namespace {
@@ -102,30 +99,16 @@ bool serve_call(Driver& driver, FdView control) {
   return try_write_all(control, reply.dump());
 }
 
-void let_system_call_go_on(FdView listener) {
-  seccomp_notif call{};
-  if (::ioctl(listener.number(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return;
-  seccomp_notif_resp response{.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-  ::ioctl(listener.number(), SECCOMP_IOCTL_NOTIF_SEND, &response);
-}
-
 void run_bash(Sandbox& sandbox, FdView control) {
-  Network& network = sandbox.network();
-  Driver driver(network);
-  const Plan& plan = sandbox.blueprint().plan;
-  Strings environment = plan.environment;
-  for (const auto& variable : network.variables()) environment.push_back(variable);
-  sandbox.jail().launch(plan.workspace, {"bash"}, environment, {standard_input, standard_output, standard_error}, -1);
-  Message listening;
-  Attachments attached;
-  if (!receive_message(sandbox.jail().control(), listening, attached)) fail(code::system, "bash does not start");
-  for (;;) {
-    std::vector<pollfd> watched{{control.number(), POLLIN, 0}, {attached[0].number(), POLLIN, 0}};
-    for (const FdView source : network.sources()) watched.push_back({source.number(), POLLIN, 0});
-    ::poll(watched.data(), watched.size(), -1);
-    if ((watched[1].revents & POLLIN) != 0) let_system_call_go_on(attached[0]);
-    network.serve();
-    if (watched[0].revents != 0 && !serve_call(driver, control)) return;
+  Driver driver(sandbox.network());
+  Workload workload(sandbox);
+  workload.spare().launch({.argv = {"bash"}}, {standard_input, standard_output, standard_error}, -1);
+  for (bool goes_on = true; goes_on;) {
+    Waits waits;
+    bool is_called = false;
+    waits.add(control, [&](short) { is_called = true; });
+    workload.attend(std::move(waits));
+    if (is_called) goes_on = serve_call(driver, control);
   }
 }
 
@@ -138,7 +121,7 @@ void drive(const std::string& manifest_file, FdView control) {
   Sandbox sandbox(store, make_blueprint(std::move(manifest), caller, store), {.directory = current_directory()});
   run_bash(sandbox, control);
   sandbox.halt();
-  sandbox.finish(sandbox.network().describe());
+  sandbox.finish(sandbox.network().describe(), {});
 }
 
 }  // namespace

@@ -77,6 +77,7 @@ std::optional<Arguments> parse_arguments(std::string_view name, std::string_view
     if (operand.size() > 1 && operand.starts_with('-')) refuse_option(operand, line);
     if (line.takes_command) break;
   }
+  arguments.separator = arguments.operands.size();
   const bool keeps_separator = separator == words.end() || (line.takes_command && !arguments.operands.empty());
   arguments.operands.insert(arguments.operands.end(), keeps_separator ? separator : separator + 1, words.end());
   if (arguments.operands.size() < line.least_operands || arguments.operands.size() > line.most_operands) {

@@ -23,6 +23,8 @@ struct Option {
 class Arguments {
  public:
   Strings operands;
+  // How many of them came before "--".
+  std::size_t separator = 0;
   std::map<std::string, Strings, std::less<>> given;
 
   bool has(std::string_view name) const { return given.contains(name); }

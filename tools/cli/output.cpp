@@ -24,6 +24,12 @@ Json describe_failure(const Error& error) {
                        {"denials", Json::array()}});
 }
 
+std::string short_command(Strings argv) {
+  if (argv.size() == 3 && argv[0] == "/bin/sh" && argv[1] == "-c") argv = {argv[2]};
+  const std::string whole = join(argv, " ");
+  return printable(whole.size() > 60 ? whole.substr(0, 57) + "..." : whole);
+}
+
 std::string format_table(const std::vector<Strings>& rows) {
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {

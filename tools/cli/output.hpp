@@ -14,6 +14,9 @@ void print_json(const Json& value);
 void say(std::string_view line);
 // The result of a command that remand could not carry out.
 Json describe_failure(const Error& error);
+// For a table: a shell's script alone, cut to a line's worth, and printable.
+std::string short_command(Strings argv);
+
 // Pads each column but the last.
 std::string format_table(const std::vector<Strings>& rows);
 

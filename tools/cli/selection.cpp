@@ -6,7 +6,8 @@
 namespace remand {
 
 std::vector<Option> with_selection(std::vector<Option> options) {
-  options.insert(options.end(), {{"--id", "ID", "The sandbox's id, or a unique prefix of it"},
+  options.insert(options.end(), {{"--key", "KEY", "The live sandbox's key"},
+                                 {"--id", "ID", "The sandbox's id, or a unique prefix of it"},
                                  {"-C", "DIR", "Take the newest sandbox of this workspace"},
                                  owner_option});
   return options;
@@ -19,15 +20,47 @@ std::string owner_from(const Arguments& arguments) {
 }
 
 SandboxSelector selector_from(const Arguments& arguments) {
-  if (arguments.has("--id") && !arguments.operands.empty()) fail(code::usage, "give the id once, with --id or without");
+  using Naming = SandboxSelector::Naming;
+  arguments.allow_one_of({"--key", "--id"});
+  const auto named = arguments.has("--key") ? arguments.value("--key") : arguments.value("--id");
+  if (named && !arguments.operands.empty())
+    fail(code::usage, "name the sandbox once: with --key, with --id or without either");
   const std::string directory = arguments.value("-C").value_or(".");
-  SandboxSelector selector{.id = arguments.operands.empty() ? arguments.value("--id") : arguments.operands.back(),
+  SandboxSelector selector{.id = arguments.operands.empty() ? named : arguments.operands.back(),
+                           .naming = !named                   ? Naming::either
+                                     : arguments.has("--key") ? Naming::key
+                                                              : Naming::id,
                            .owner = owner_from(arguments)};
   if (selector.id) return selector;
   const auto exact = real_path(directory);
   if (!exact) fail_errno("cannot use ", printable(directory));
   selector.directory = *exact;
   return selector;
+}
+
+Target target_from(const Arguments& arguments, std::size_t least_others) {
+  Arguments naming = arguments;
+  const bool is_named = arguments.has("--key") || arguments.has("--id");
+  const auto others = arguments.operands.begin() + (is_named || arguments.operands.size() <= least_others ? 0 : 1);
+  naming.operands.assign(arguments.operands.begin(), others);
+  return {open_store().find(selector_from(naming)), {others, arguments.operands.end()}};
+}
+
+Json labels_from(const Arguments& arguments) {
+  Json labels = Json::object();
+  for (const auto& label : arguments.values("--label")) {
+    const auto equals = label.find('=');
+    if (equals == 0 || equals == std::string::npos || !is_utf8(label))
+      fail(code::usage, "--label takes K=V, not \"", printable(label), '"');
+    labels.set(label.substr(0, equals), label.substr(equals + 1));
+  }
+  return labels;
+}
+
+Json about_caller(const Arguments& arguments) {
+  Json about = Json::object({{"labels", labels_from(arguments)}});
+  if (const auto trace = environment_value("TRACEPARENT")) about.set("traceparent", trace->substr(0, 256));
+  return about;
 }
 
 }  // namespace remand

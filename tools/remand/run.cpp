@@ -9,29 +9,12 @@
 #include "host/caller.hpp"
 #include "manifest/trust.hpp"
 #include "remand/manifest_options.hpp"
+#include "remand/running.hpp"
 #include "remand/subcommands.hpp"
 #include "sandbox/task.hpp"
 
 namespace remand {
 namespace {
-
-Strings command_from(const Arguments& arguments) {
-  const auto script = arguments.value("-c");
-  if (script.has_value() == !arguments.operands.empty())
-    fail(code::usage, "give one command: `remand run -- CMD ARG...` or `remand run -c 'STRING'`");
-  return script ? Strings{"/bin/sh", "-c", *script} : arguments.operands;
-}
-
-Json labels_from(const Arguments& arguments) {
-  Json labels = Json::object();
-  for (const auto& label : arguments.values("--label")) {
-    const auto equals = label.find('=');
-    if (equals == 0 || equals == std::string::npos || !is_utf8(label))
-      fail(code::usage, "--label takes K=V, not \"", printable(label), '"');
-    labels.set(label.substr(0, equals), label.substr(equals + 1));
-  }
-  return labels;
-}
 
 void summarise(const std::string& id, const SealedChanges& sealed) {
   constexpr std::size_t most_listed = 5;
@@ -60,13 +43,8 @@ class Task {
   explicit Task(const Arguments& arguments)
       : arguments_(arguments),
         wants_json_(arguments.has("--json")),
-        is_quiet_(arguments.has("--quiet") || wants_json_) {
-    // Opened now: later the workload could have put a symlink there, through a write-through mount.
-    if (const auto path = arguments.value("--result")) {
-      result_file_ = Fd(::open(path->c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666));
-      if (!result_file_) fail_errno("cannot write the result to ", printable(*path));
-    }
-  }
+        is_quiet_(arguments.has("--quiet") || wants_json_),
+        outlet_(arguments) {}
 
   int run() {
     try {
@@ -74,7 +52,7 @@ class Task {
     } catch (const Error& error) {
       say(error.what());
       if (id_) say(cat("what the command wrote is kept: remand diff ", *id_));
-      deliver(describe_failure(error).set("id", id_));
+      outlet_.deliver(describe_failure(error).set("id", id_));
       return exit_failed;
     }
   }
@@ -84,8 +62,12 @@ class Task {
     const Caller caller = find_caller();
     const Store store(find_state_directory(caller));
     const ManifestRequest request = manifest_request_from(arguments_, caller);
-    const Requester requester{owner_from(arguments_), labels_from(arguments_), request.current_directory,
-                              command_from(arguments_)};
+    const Requester requester{owner_from(arguments_),
+                              labels_from(arguments_),
+                              request.current_directory,
+                              command_from(arguments_, arguments_.operands),
+                              {},
+                              about_caller(arguments_)};
     Manifest manifest = load_manifest(request);
     require_trust(manifest, store.path(), request.current_directory, arguments_.values("--manifest-digest"));
 
@@ -101,17 +83,13 @@ class Task {
     if (arguments_.has("--apply") && !applies) say("nothing was applied, because the command did not exit by itself");
     const int apply_status = applies ? apply(sandbox.folder(), requester.owner, report) : 0;
     if (!is_quiet_ && !applies) summarise(*id_, report.sealed);
-    if (wants_json_ || result_file_) deliver(describe_task(report, wants_json_));
+    if (outlet_.is_wanted()) outlet_.deliver(describe_task(report, wants_json_));
     return outcome.exit_code() != 0 ? outcome.exit_code() : apply_status;
   }
 
   int apply(const SandboxFolder& folder, const std::string& owner, TaskReport& report) const {
     folder.unlock();
-    Strings words{"apply", "--json", "--id", folder.id, "--expect", report.sealed.set.digest, "--owner", owner};
-    if (is_quiet_) words.emplace_back("--quiet");
-    const std::string answer = ask_helper(words);
-    if (answer.empty()) fail(code::system, "the apply ended early; the next command finishes it or rolls it back");
-    const Json applied = Json::parse(answer, "the apply's report", code::system);
+    const Json applied = apply_through_helper(folder.id, owner, report.sealed.set.digest, is_quiet_);
     Json audit = report.summary["audit"];
     if (const Json ledger = folder.read(ledger_file_name); !ledger.is(Json::Kind::null))
       audit.set("head", ledger["audit_head"]);
@@ -125,16 +103,10 @@ class Task {
     }
   }
 
-  void deliver(const Json& result) const {
-    const std::string text = result.dump() += '\n';
-    if (result_file_) write_all(result_file_, text, "the result file");
-    if (wants_json_) print(text);
-  }
-
   const Arguments& arguments_;
   bool wants_json_;
   bool is_quiet_;
-  Fd result_file_;
+  ResultOutlet outlet_;
   std::optional<std::string> id_;
 };
 
@@ -149,7 +121,7 @@ CommandLine run_line() {
                                             {"--apply", "", "Apply the changes if the command exits by itself"},
                                             {"--result", "FILE", "Write the result to this file"},
                                             {"-q,--quiet", "", "Print no summary and no warning"},
-                                            {"--label", "K=V", "Note this in the audit log", true},
+                                            label_option,
                                             owner_option}),
           .unsupported = {"--context", "--trace", "--signing-key"},
           .example = "remand run --timeout 10m -c 'make && git commit -am build'",

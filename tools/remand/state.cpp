@@ -6,6 +6,7 @@
 #include "base/units.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
+#include "live/lifecycle.hpp"
 #include "remand/subcommands.hpp"
 #include "sandbox/ending.hpp"
 
@@ -14,14 +15,22 @@ namespace {
 
 Json describe(const SandboxFolder& folder, const Json& record) {
   const Json ending = folder.read(ending_file_name);
+  const std::string_view status = status_of(folder, ending);
+  const bool is_stopped = is_live(record) && has_ended(ending) && record.find("imported") == nullptr;
   Json json = Json::object({{"id", folder.id},
-                            {"status", status_of(folder, ending)},
+                            {"key", {}},
+                            {"status", !is_stopped                                 ? status
+                                       : ending["outcome"].text() == "interrupted" ? "interrupted"
+                                                                                   : "stopped"},
+                            {"review", has_ended(ending) ? Json(status) : Json()},
                             {"started", format_time(record["started_ns"].integer())},
                             {"labels", record["labels"]},
                             {"outcome", ending["outcome"]},
                             {"exit_code", ending["exit_code"]},
                             {"changes", ending["changes"]},
                             {"digest", ending["digest"]}});
+  if (is_live(record)) json.set_bytes("key", record.bytes("key"));
+  if (is_stopped) json.set("reason", ending["reason"]);
   json.set_bytes("owner", record.bytes("owner"))
       .set_bytes("workspace", workspace_in(record))
       .set_byte_list("command", record.byte_list("command"));
@@ -32,17 +41,14 @@ Strings row_of(const Json& sandbox) {
   const auto number = [&](std::string_view key) {
     return sandbox[key].is(Json::Kind::null) ? "-" : sandbox[key].dump();
   };
-  Strings command = sandbox.byte_list("command");
-  if (command.size() == 3 && command[0] == "/bin/sh" && command[1] == "-c") command = {command[2]};
-  std::string shown = command.size() == 1 ? command[0] : join(command, " ");
-  if (shown.size() > 60) shown = shown.substr(0, 57) + "...";
   return {sandbox["id"].text(),
           sandbox["status"].text(),
           number("exit_code"),
           number("changes"),
           sandbox["started"].text().substr(0, 19) + 'Z',
           printable(sandbox.bytes("workspace")),
-          printable(shown)};
+          short_command(sandbox["key"].is(Json::Kind::string) ? Strings{"key", sandbox.bytes("key")}
+                                                              : sandbox.byte_list("command"))};
 }
 
 int run_ls(const Arguments& arguments) {
@@ -79,9 +85,21 @@ int run_discard(const Arguments& arguments) {
   if (!selector.id) fail(code::usage, "name the sandbox to discard; `remand ls` lists them");
   const Store store = open_store();
   const SandboxFolder folder = store.find(selector);
+  const Json record = folder.read(record_file_name);
+  std::optional<KeyLock> key;
+  if (is_live(record)) {
+    key.emplace(store, record.bytes("key"), selector.owner);
+    // A sandbox whose files cannot be kept can still be thrown away.
+    try {
+      stop_sandbox(folder, "discard", Json::object());
+    } catch (const Error& error) {
+      say(error.what());
+    }
+  }
   lock_sandbox(folder);
   require_settled(store, folder);
   store.remove(folder);
+  if (key && key->id() == folder.id) key->remove();
   if (arguments.has("--json")) {
     print_json(Json::object({{"id", folder.id}, {"outcome", "discarded"}}));
   } else {
@@ -98,7 +116,6 @@ CommandLine discard_line() {
   return {.operands = "ID",
           .most_operands = 1,
           .options = with_selection({json_option}),
-          .unsupported = {"--key"},
           .example = "remand discard 3f9c",
           .run = run_discard};
 }

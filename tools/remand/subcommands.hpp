@@ -6,6 +6,19 @@
 namespace remand {
 
 CommandLine run_line();
+CommandLine start_line();
+CommandLine exec_line();
+CommandLine ps_line();
+CommandLine output_line();
+CommandLine input_line();
+CommandLine kill_line();
+CommandLine fs_line();
+CommandLine log_line();
+CommandLine checkpoint_line();
+CommandLine rewind_line();
+CommandLine clone_line();
+CommandLine refresh_line();
+CommandLine stop_line();
 CommandLine audit_line();
 CommandLine ls_line();
 CommandLine discard_line();

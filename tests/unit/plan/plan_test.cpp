@@ -43,7 +43,7 @@ TEST_CASE("a root without a merged /usr, and with a store, is rebuilt as it is")
   const Plan plan = make_plan(facts, {});
   for (const auto& tree : facts.system) CHECK(plan.grant_at(tree.path + "/x")->mode == MountMode::read_only);
   CHECK(plan.grant_at("/usr") == nullptr);
-  CHECK(std::any_of(plan.steps.begin(), plan.steps.end(), [](const Step& any) {
+  CHECK(std::any_of(plan.steps.begin(), plan.steps.end(), [](const RootStep& any) {
     const auto* link = std::get_if<step::MakeLink>(&any);
     return link != nullptr && link->path == "root/run/current-system";
   }));

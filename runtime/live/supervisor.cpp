@@ -1,0 +1,212 @@
+#include "live/supervisor.hpp"
+
+#include <malloc.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/signals.hpp"
+#include "base/units.hpp"
+#include "sandbox/task.hpp"
+
+namespace remand {
+namespace {
+
+Json stopped_for(std::string_view reason) { return Json::object({{"outcome", "stopped"}, {"reason", reason}}); }
+
+}  // namespace
+
+Supervisor::Supervisor(const Store& store, Blueprint blueprint, const Requester& requester, SandboxFolder folder)
+    : mounted_ns_(wall_clock_ns()),
+      sandbox_(store, std::move(blueprint), requester, std::move(folder)),
+      workload_(sandbox_),
+      files_(std::in_place, sandbox_, workload_, mounted_ns_),
+      commands_(sandbox_, workload_, *files_),
+      listener_(listen_in(sandbox_.folder().dir)),
+      signals_(listen_for_signals({SIGTERM, SIGINT, SIGHUP})),
+      started_ms_(elapsed_ms()),
+      used_ms_(started_ms_) {
+  block_signals({SIGPIPE});
+  // Only now, so that a manifest that has failed to start is not the one that the next start must match.
+  sandbox_.record_manifest();
+  // Each command takes about ten. Init and the workload keep the caller's limit.
+  raise_descriptor_limit();
+}
+
+Json Supervisor::describe() const {
+  Strings urgent;
+  for (const auto& warning : sandbox_.blueprint().plan.warnings) {
+    if (warning.shown == Warning::Shown::always) urgent.push_back(warning.text);
+  }
+  return describe_sandbox(sandbox_)
+      .set("supervisor", ::getpid())
+      .set("workspace", sandbox_.blueprint().plan.workspace)
+      .set("notices", urgent);
+}
+
+void Supervisor::serve() {
+  ::malloc_trim(0);
+  try {
+    while (!ending_) attend();
+    stop_listening_in(sandbox_.folder().dir);
+    commands_.stop_all("the sandbox was stopped");
+  } catch (const Error& error) {
+    ending_ = stopped_for("failure").set("message", error.what());
+  }
+  Json answer = Json::object();
+  try {
+    stop(*ending_);
+  } catch (const Error& error) {
+    // The layers stay, for the next command to try again.
+    answer = describe_refusal(error);
+  }
+  sandbox_.folder().unlock();
+  const Json too_late =
+      describe_refusal(Error(code::stopped, "the sandbox has just been stopped; `remand start` resumes it"));
+  if (stopper_) stopper_->send(answer);
+  while (const Channel late = accept_caller(listener_)) late.send(too_late);
+  for (const Visitor& visitor : visitors_) visitor->send(too_late);
+}
+
+void Supervisor::stop(const Json& how) {
+  stop_listening_in(sandbox_.folder().dir);
+  files_.reset();
+  sandbox_.halt();
+  if (how["reason"].text() == "discard") return;
+  close_history(sandbox_.folder(), sandbox_.record());
+  const SandboxFolder& folder = sandbox_.folder();
+  sandbox_.finish(Json(how)
+                      .set("limits", to_json(sandbox_.blueprint().limits))
+                      .set("enforcement", describe_enforcement(sandbox_.blueprint()))
+                      .merge(sandbox_.network().describe()),
+                  [&](const ChangeSet& set) { return kept_findings(folder, set); });
+  note_published(folder, sandbox_.audit().head());
+}
+
+// A sandbox is in use while a caller is connected, or while its background commands take a twentieth of a core.
+void Supervisor::check_lifetime(Waits& waits) {
+  const Limits& limits = sandbox_.blueprint().limits;
+  const std::uint64_t now_ms = elapsed_ms();
+  const std::uint64_t cpu_ms = workload_.watchdog().sandbox_cpu_ms();
+  const bool is_overdue = now_ms - used_ms_ >= limits.idle_ms;
+  if (!visitors_.empty() || (is_overdue && workload_.is_busy() && cpu_ms - cpu_at_use_ms_ > limits.idle_ms / 20)) {
+    used_ms_ = now_ms;
+    cpu_at_use_ms_ = cpu_ms;
+  }
+  const auto check = [&](std::string_view budget, std::uint64_t limit_ms, std::uint64_t used_ms) {
+    waits.limit(left_of(limit_ms, used_ms));
+    if (used_ms < limit_ms || ending_) return;
+    sandbox_.log_overrun({std::string(budget), format_duration(limit_ms), format_duration(used_ms)});
+    ending_ = stopped_for(budget).set("budget", budget);
+  };
+  check("idle", limits.idle_ms, now_ms - used_ms_);
+  if (limits.lifetime_ms) check("lifetime", *limits.lifetime_ms, now_ms - started_ms_);
+}
+
+void Supervisor::attend() {
+  Waits waits;
+  std::vector<Visitor> speaking;
+  bool has_newcomer = false;
+  for (const Visitor& visitor : visitors_) waits.add(visitor->fd(), [&](short) { speaking.push_back(visitor); });
+  waits.add(listener_, [&](short) { has_newcomer = true; });
+  waits.add(signals_, [&](short) { ending_ = stopped_for("signal").set("signal", next_signal(signals_)); });
+  commands_.add_to(waits);
+  files_->add_to(waits);
+  check_lifetime(waits);
+  workload_.attend(std::move(waits));
+
+  if (Channel newcomer = has_newcomer ? accept_caller(listener_) : Channel()) {
+    visitors_.push_back(std::make_shared<Channel>(std::move(newcomer)));
+    if (is_readable(visitors_.back()->fd())) speaking.push_back(visitors_.back());
+  }
+  // First, so that a command that has ended has its checkpoint before the next request.
+  commands_.settle();
+  if (!speaking.empty()) used_ms_ = elapsed_ms();
+  for (const Visitor& visitor : speaking) {
+    if (!ending_) hear(visitor);
+  }
+  speaking.clear();
+  commands_.settle();
+  files_->sync_if_due();
+}
+
+void Supervisor::hear(const Visitor& visitor) {
+  if (!visitor->fill()) return static_cast<void>(std::erase(visitors_, visitor));
+  try {
+    while (const auto request = visitor->next()) {
+      if (const Json answer = obey(visitor, *request); !answer.is(Json::Kind::null)) visitor->send(answer);
+    }
+  } catch (const Error& error) {
+    visitor->send(describe_refusal(error));
+  }
+}
+
+Json Supervisor::obey(const Visitor& visitor, const Json& request) {
+  const std::string& operation = request["op"].text();
+  if (operation.empty()) return commands_.hear_caller(visitor, request), Json();
+  if (request["version"].integer() > control_protocol_version && operation != "stop")
+    fail(code::unsupported, "this sandbox's supervisor is of an older remand; stop the sandbox and start it again");
+  if (operation == "exec") return commands_.start(visitor, request), Json();
+  if (operation == "kill") return commands_.kill(visitor, request), Json();
+  if (operation == "input") return commands_.lend_input(visitor, request), Json();
+  if (operation == "ps") return Json::object({{"foreground", commands_.list()}});
+  if (operation == "root") return visitor->send(Json::object(), {sandbox_.jail().root()}), Json();
+  if (operation == "checkpoint") return checkpoint(request);
+  if (operation == "rewind") return rewind(request);
+  if (operation == "catch_up") return files_->catch_up(), Json::object();
+  if (operation == "publish") return files_->publish(), Json::object();
+  if (operation == "lease") return lend(visitor), Json();
+  if (operation == "attach") {
+    sandbox_.audit().record("attach", request["about"]);
+    return describe();
+  }
+  if (operation == "refresh") {
+    Json event = files_->refresh(Json::object({{"kind", "refresh"}}));
+    sandbox_.audit().record(
+        "refresh",
+        Json::object({{"updated", event["updated"]}, {"kept", event["kept"].items().size()}}).merge(request["about"]));
+    return event;
+  }
+  if (operation != "stop")
+    fail(code::unsupported, "this sandbox's supervisor does not know \"", printable(operation), '"');
+  ending_ = stopped_for(request["reason"].text()).merge(request["about"]);
+  stopper_ = visitor;
+  std::erase(visitors_, visitor);
+  return {};
+}
+
+Json Supervisor::checkpoint(const Json& request) {
+  files_->catch_up();
+  Json event = Json::object({{"kind", "checkpoint"}});
+  if (request.find("name") != nullptr) event.set_bytes("name", request.bytes("name"));
+  event = files_->checkpoint(std::move(event));
+  sandbox_.audit().record(
+      "checkpoint",
+      Json::object({{"checkpoint", event["checkpoint"]}, {"name", event["name"]}}).merge(request["about"]));
+  return event;
+}
+
+Json Supervisor::rewind(const Json& request) {
+  // Before anything is killed: the name may be wrong, and a background command's last words are not what is meant.
+  const std::int64_t target =
+      find_checkpoint(read_events(sandbox_.folder().dir),
+                      request.find("name") != nullptr ? std::optional(request.bytes("name")) : std::nullopt);
+  sandbox_.audit().record("rewind", Json::object({{"restores", target}}).merge(request["about"]));
+  const Json stopped = commands_.stop_all("the sandbox was rewound");
+  return files_->rewind(target, Json::object({{"kind", "rewind"}})).set("stopped", stopped);
+}
+
+// The visitor may write the log and the history until it hangs up, so nothing happens here meanwhile. It gets the
+// locked descriptor too: if the supervisor is killed, the lock then lasts until the visitor is done.
+void Supervisor::lend(const Visitor& visitor) {
+  workload_.while_paused([&] {
+    files_->catch_up();
+    visitor->send(Json::object(), {sandbox_.folder().dir.fd()});
+    while (visitor->fill()) {
+    }
+    sandbox_.audit().catch_up(sandbox_.folder().dir);
+    files_->reload();
+  });
+}
+
+}  // namespace remand

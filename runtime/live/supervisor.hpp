@@ -1,0 +1,46 @@
+// The supervisor of one live sandbox: it answers callers until it is told to stop, or is forgotten.
+#pragma once
+
+#include "live/commands.hpp"
+
+namespace remand {
+
+class Supervisor {
+ public:
+  // The folder is locked, and has its record. Returns with the sandbox standing and the socket listening.
+  Supervisor(const Store& store, Blueprint blueprint, const Requester& requester, SandboxFolder folder);
+
+  // The answer to `start`.
+  Json describe() const;
+
+  // Returns once the sandbox has stopped.
+  void serve();
+
+ private:
+  void attend();
+  void hear(const Visitor& visitor);
+  // Null when the answer is not for now.
+  Json obey(const Visitor& visitor, const Json& request);
+  Json checkpoint(const Json& request);
+  Json rewind(const Json& request);
+  void lend(const Visitor& visitor);
+  void check_lifetime(Waits& waits);
+  void stop(const Json& how);
+
+  std::int64_t mounted_ns_;
+  Sandbox sandbox_;
+  Workload workload_;
+  std::optional<LiveFiles> files_;
+  Commands commands_;
+  Fd listener_;
+  Fd signals_;
+  std::vector<Visitor> visitors_;
+  Visitor stopper_;
+  std::uint64_t started_ms_;
+  std::uint64_t used_ms_;
+  std::uint64_t cpu_at_use_ms_ = 0;
+  // The fields of the `stop` record, once there is a reason for one.
+  std::optional<Json> ending_;
+};
+
+}  // namespace remand

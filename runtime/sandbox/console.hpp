@@ -1,0 +1,42 @@
+// The caller's side of a command: its streams, its terminal, and the signals that are meant for it.
+#pragma once
+
+#include "base/waits.hpp"
+#include "sandbox/relay.hpp"
+#include "sandbox/result.hpp"
+
+namespace remand {
+
+class Console {
+ public:
+  struct Controls {
+    // To the command's process group.
+    std::function<void(int)> signal;
+    // SIGSTOP and SIGCONT, around a time in which remand itself is stopped.
+    std::function<void(int)> suspend;
+  };
+
+  // From here on, the signals that remand forwards no longer end remand itself.
+  Console(const StreamOptions& options, Controls controls);
+
+  Relay& relay() { return relay_; }
+
+  void add_to(Waits& waits);
+  // The command, which has a terminal, has been stopped.
+  void hear_stop();
+  std::optional<Overrun> overrun();
+
+  // Passes on the rest of the output, and puts what was captured into the result.
+  void finish(CommandResult& result);
+
+ private:
+  void hear_signal();
+  void suspend(pid_t whom);
+
+  Controls controls_;
+  Fd signals_;
+  Relay relay_;
+  bool has_overrun_ = false;
+};
+
+}  // namespace remand

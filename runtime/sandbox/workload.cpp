@@ -1,0 +1,90 @@
+#include "sandbox/workload.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "budget/census.hpp"
+
+namespace remand {
+
+Workload::Workload(Sandbox& sandbox) : sandbox_(sandbox), watchdog_(sandbox.blueprint().limits, sandbox.to_watch()) {}
+
+Job& Workload::spare() {
+  const auto waiting =
+      std::find_if(jobs_.begin(), jobs_.end(), [](const Job& job) { return !job.is_launched() && !job.has_ended(); });
+  return waiting != jobs_.end() ? *waiting : jobs_.emplace_back(sandbox_, watchdog_);
+}
+
+void Workload::remove(const Job& job) {
+  jobs_.remove_if([&](const Job& any) { return &any == &job; });
+}
+
+bool Workload::is_busy() const {
+  return std::any_of(jobs_.begin(), jobs_.end(), [](const Job& job) {
+    return job.is_launched() && !job.is_gone() && (!job.is_settled() || job.lingers());
+  });
+}
+
+void Workload::hear_init() {
+  Message message;
+  Attachments attached;
+  if (!receive_message(sandbox_.jail().control(), message, attached))
+    fail(code::system, "the sandbox's init was killed, and the command with it");
+  for (Job& job : jobs_) job.hear_init(message);
+}
+
+void Workload::attend(Waits waits) {
+  Network& network = sandbox_.network();
+  bool has_network_news = false;
+  for (Job& job : jobs_) job.add_to(waits);
+  for (const FdView source : network.sources()) waits.add(source, [&](short) { has_network_news = true; });
+  waits.add(sandbox_.jail().control(), [this](short) { hear_init(); });
+  if (is_busy()) {
+    waits.add(watchdog_.wakeup());
+    waits.limit(watchdog_.timeout_ms());
+  }
+  waits.wait();
+
+  if (has_network_news) network.serve();
+  // From then on the gateway passes nothing, so later commands need not be ended for it.
+  const bool is_cut_off = network.overrun() && !std::exchange(has_met_network_overrun_, true);
+  jobs_.remove_if([](const Job& job) { return !job.is_launched() && job.is_gone(); });
+  std::uint64_t own_processes = 0;
+  for (const Job& job : jobs_) own_processes += job.is_gone() ? 0 : job.is_launched() ? 1 : 2;
+  if (is_busy()) watchdog_.check(sandbox_.blueprint().plan.is_live ? own_processes : 0);
+  for (Job& job : jobs_) {
+    if (is_cut_off && job.is_launched()) job.exceed(network.overrun());
+    job.check_budgets();
+  }
+}
+
+// A stop takes effect when the process leaves the kernel. One that never does is not waited for.
+void Workload::await_stillness() const {
+  constexpr int most_looks = 100;
+  const Dir proc = Dir(duplicate(sandbox_.jail().root())).child("proc");
+  for (int look = 1; look <= most_looks && has_busy_thread(proc); ++look) ::usleep(200 * look);
+}
+
+void Workload::while_paused(const std::function<void()>& work) {
+  if (is_paused_ || !is_busy()) return work();
+  // A directory that is being rebuilt is in two places.
+  while (std::any_of(jobs_.begin(), jobs_.end(), [](const Job& job) { return job.is_repairing(); })) attend();
+  struct Pause {
+    Workload& workload;
+    ~Pause() {
+      workload.sandbox_.jail().signal_all(SIGCONT);
+      workload.is_paused_ = false;
+    }
+  } const pause{*this};
+  is_paused_ = true;
+  sandbox_.jail().signal_all(SIGSTOP);
+  sandbox_.jail().await_init([this](const Message& message) {
+    for (Job& job : jobs_) job.hear_init(message);
+  });
+  await_stillness();
+  work();
+}
+
+}  // namespace remand

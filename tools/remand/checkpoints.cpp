@@ -1,0 +1,144 @@
+// `remand log`, `checkpoint`, `rewind` and `refresh`.
+#include "cli/output.hpp"
+#include "cli/selection.hpp"
+#include "history/history.hpp"
+#include "live/lifecycle.hpp"
+#include "remand/subcommands.hpp"
+
+namespace remand {
+namespace {
+
+constexpr std::size_t most_listed = 5;
+
+std::string title_of(const Json& event) {
+  const std::string& kind = event["kind"].text();
+  Strings argv = event.byte_list("argv");
+  if (kind == "command")
+    return cat(short_command(argv),
+               event["exit_code"].integer() == 0 ? "" : cat("  (exit ", event["exit_code"].integer(), ')'));
+  if (kind == "fs" && argv.size() > 1) argv.erase(argv.begin() + 1);
+  if (kind == "fs") return "fs " + short_command(argv);
+  if (kind == "checkpoint") return cat("checkpoint ", printable(event.bytes("name")));
+  if (kind == "rewind") return cat("rewind to ", event["restores"].integer());
+  return kind == "background" ? "written in the background" : printable(kind);
+}
+
+// With the home and /tmp, which no review sees.
+Json changes_of(const SandboxFolder& folder, const Json& event, const std::string& workspace) {
+  Json changes = Json::array();
+  if (event["changes"].integer() == 0) return changes;
+  const ChangeSet set =
+      to_change_set(read_step(folder.dir, event["checkpoint"].integer()), workspace, Scope::everything);
+  for (const Entry& entry : set.entries) {
+    changes.push(Json::object()
+                     .set_bytes("path", set.name_of(entry))
+                     .set("kind", !entry.before.exists() ? "added"
+                                  : entry.after.exists() ? "modified"
+                                                         : "deleted"));
+  }
+  return changes;
+}
+
+int run_log(const Arguments& arguments) {
+  const SandboxFolder folder = open_store().find(selector_from(arguments));
+  catch_up_history(folder);
+  folder.unlock();
+  const std::string workspace = folder.read(record_file_name).bytes("workspace");
+  Json events = Json::array();
+  std::vector<Strings> rows{{"CHECKPOINT", "TIME", "WHAT"}};
+  for (Json& event : read_events(folder.dir)) {
+    const Json changes = changes_of(folder, event, workspace);
+    rows.push_back({event["checkpoint"].dump(), event["time"].text().substr(0, 19) + 'Z', title_of(event)});
+    const auto& all = changes.items();
+    for (const Json& change : std::span(all).first(std::min(all.size(), most_listed)))
+      rows.push_back({"", "", cat("  ", change["kind"].text(), ' ', printable(change.bytes("path")))});
+    if (all.size() > most_listed)
+      rows.push_back({"", "",
+                      cat("  and ", all.size() - most_listed, " more: remand diff ", folder.id, " --step ",
+                          event["checkpoint"].integer())});
+    if (arguments.has("--json")) events.push(event.set("changes", changes));
+  }
+  arguments.has("--json") ? print_json(events) : rows.size() == 1 ? say("no commands yet") : print(format_table(rows));
+  return 0;
+}
+
+// With the optional NAME that follows the id.
+Json ask(const Arguments& arguments, std::string_view operation, const Target& target) {
+  if (target.operands.size() > 1) fail(code::usage, "name the sandbox once: with --key, with --id or without either");
+  Json request = Json::object({{"op", operation}, {"about", about_caller(arguments)}});
+  if (!target.operands.empty()) request.set_bytes("name", target.operands[0]);
+  Json answer = connect_to(target.folder).call(request).set("id", target.folder.id);
+  if (arguments.has("--json")) print_json(answer);
+  return answer;
+}
+
+int run_checkpoint(const Arguments& arguments) {
+  const Target target = target_from(arguments, 0);
+  if (!target.operands.empty() && (target.operands[0].empty() || parse_number(target.operands[0])))
+    fail(code::usage, "a checkpoint's name cannot be empty or a number, since each has a number already");
+  const Json event = ask(arguments, "checkpoint", target);
+  sync_history(target.folder.dir);
+  if (!arguments.has("--json"))
+    say(cat("checkpoint ", event["checkpoint"].integer(),
+            target.operands.empty() ? "" : cat(" is called ", printable(target.operands[0]))));
+  return 0;
+}
+
+int run_rewind(const Arguments& arguments) {
+  const Target target = target_from(arguments, 0);
+  const Json event = ask(arguments, "rewind", target);
+  if (arguments.has("--json")) return 0;
+  for (const Json& command : event["stopped"].items())
+    say(cat("stopped command ", command["pid"].integer(), ": ", short_command(command.byte_list("argv"))));
+  const std::int64_t changes = event["changes"].integer();
+  say(cat("rewound to checkpoint ", event["restores"].integer(), ": ", counted(changes, "path"), " changed",
+          changes == 0
+              ? ""
+              : cat("  |  to take it back: remand rewind ", target.folder.id, ' ', event["checkpoint"].integer() - 1)));
+  return 0;
+}
+
+int run_refresh(const Arguments& arguments) {
+  const Json event = ask(arguments, "refresh", {open_store().find(selector_from(arguments)), {}});
+  if (arguments.has("--json")) return 0;
+  for (const auto& path : event.byte_list("kept"))
+    say(cat("changed on both sides, and left as the sandbox has it: ", printable(path)));
+  say("refreshed");
+  return 0;
+}
+
+}  // namespace
+
+CommandLine log_line() {
+  return {.operands = "[ID]",
+          .most_operands = 1,
+          .options = with_selection({json_option}),
+          .example = "remand log thread-42",
+          .run = run_log};
+}
+
+CommandLine checkpoint_line() {
+  return {.operands = "ID [NAME]",
+          .most_operands = 2,
+          .options = with_selection({json_option, label_option}),
+          .example = "remand checkpoint thread-42 installed",
+          .run = run_checkpoint};
+}
+
+CommandLine rewind_line() {
+  return {.operands = "ID [NAME|NUMBER]",
+          .most_operands = 2,
+          .options = with_selection({json_option, label_option}),
+          .example = "remand rewind thread-42 installed",
+          .run = run_rewind};
+}
+
+CommandLine refresh_line() {
+  return {.operands = "[ID]",
+          .most_operands = 1,
+          .options = with_selection({json_option, label_option}),
+          .example = "remand refresh thread-42",
+          .run = run_refresh};
+}
+
+}  // namespace remand

@@ -1,0 +1,107 @@
+// `remand fs`.
+#include <algorithm>
+
+#include "cli/output.hpp"
+#include "cli/selection.hpp"
+#include "live/lifecycle.hpp"
+#include "live/remote_command.hpp"
+#include "remand/subcommands.hpp"
+
+namespace remand {
+namespace {
+
+struct Operation {
+  std::string_view name;
+  std::size_t least_paths;
+  std::size_t most_paths;
+  // Of the flags that it takes.
+  std::string_view letters;
+};
+
+constexpr std::array operations{Operation{"read", 1, 1, ""},   Operation{"write", 1, 1, "apn"},
+                                Operation{"ls", 0, 1, "r"},    Operation{"stat", 1, 1, ""},
+                                Operation{"mkdir", 1, 1, "p"}, Operation{"rm", 1, SIZE_MAX, "rf"},
+                                Operation{"mv", 2, 2, "pn"},   Operation{"cp", 2, 2, "rpn"}};
+
+constexpr std::array flags{Option{"-r,--recursive", "", "ls, rm, cp: folders with all that is in them"},
+                           Option{"-p,--parents", "", "write, mkdir, mv, cp: make the folders on the way"},
+                           Option{"-a,--append", "", "write: add to the file"},
+                           Option{"-n,--no-clobber", "", "write, mv, cp: fail if the destination exists"},
+                           Option{"-f,--force", "", "rm: a missing path is no error"}};
+
+std::string letters_from(const Arguments& arguments, const Operation& operation) {
+  std::string letters;
+  for (const Option& flag : flags) {
+    if (!arguments.has(flag.names.substr(3))) continue;
+    if (operation.letters.find(flag.names[1]) == std::string_view::npos)
+      fail(code::usage, "`fs ", operation.name, "` does not take ", flag.names.substr(3));
+    letters += flag.names[1];
+  }
+  return letters;
+}
+
+void print_entries(const std::vector<Json>& entries) {
+  std::vector<Strings> rows;
+  for (const Json& entry : entries) {
+    const bool is_link = entry.find("link") != nullptr;
+    rows.push_back({printable(entry["type"].text()), printable(entry["mode"].text()), entry["size"].dump(),
+                    printable(entry["modified"].text().substr(0, 19)) + 'Z',
+                    cat(printable(entry.bytes("name")), is_link ? cat(" -> ", printable(entry.bytes("link"))) : "")});
+  }
+  print(format_table(rows));
+}
+
+int run_fs(const Arguments& arguments) {
+  const auto* operation = std::find_if(operations.begin(), operations.end(),
+                                       [&](const Operation& known) { return known.name == arguments.operands[0]; });
+  if (operation == operations.end())
+    fail(code::usage, "fs takes read, write, ls, stat, mkdir, rm, mv or cp, not \"", printable(arguments.operands[0]),
+         '"');
+  Arguments rest = arguments;
+  rest.operands.erase(rest.operands.begin());
+  auto [folder, paths] = target_from(rest, operation->least_paths);
+  if (paths.size() < operation->least_paths || paths.size() > operation->most_paths)
+    fail(code::usage, "`fs ", operation->name, "` takes ",
+         counted(std::max<std::size_t>(1, operation->least_paths), "path"));
+  if (paths.empty()) paths = {"."};
+  Strings words{std::string(operation->name), letters_from(arguments, *operation)};
+  words.insert(words.end(), paths.begin(), paths.end());
+
+  const bool as_json = arguments.has("--json");
+  const bool describes = words[0] == "ls" || words[0] == "stat";
+  std::string answer;
+  Channel channel = connect_to(folder);
+  try {
+    run_file_operation_in(
+        channel, Json::object({{"op", "exec"}, {"about", about_caller(arguments)}}).set_byte_list("argv", words),
+        words[0] == "write", [&](std::string_view bytes) {
+          if (!describes && !as_json) return print(bytes);
+          answer += bytes;
+        });
+  } catch (const FileError& error) {
+    say(error.what());
+    if (as_json) print_json(describe_refusal(error));
+    return 1;
+  }
+  const Json value = describes            ? Json::parse(answer, "the operation's answer", code::system)
+                     : words[0] == "read" ? Json::object().set_bytes("content", answer)
+                                          : Json::object();
+  if (as_json) print_json(value);
+  if (!as_json && describes) print_entries(words[0] == "ls" ? value.items() : std::vector{value});
+  return 0;
+}
+
+}  // namespace
+
+CommandLine fs_line() {
+  std::vector<Option> options(flags.begin(), flags.end());
+  options.insert(options.end(), {json_option, label_option});
+  return {.operands = "(read|write|ls|stat|mkdir|rm|mv|cp) ID PATH...",
+          .least_operands = 1,
+          .most_operands = SIZE_MAX,
+          .options = with_selection(std::move(options)),
+          .example = "remand fs write thread-42 src/main.c < main.c",
+          .run = run_fs};
+}
+
+}  // namespace remand
