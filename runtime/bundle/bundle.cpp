@@ -30,11 +30,12 @@ void read_in_pieces(const Dir& folder, const std::string& name, const std::funct
   for (std::string piece; !(piece = read_all(file, name, mebibyte)).empty();) visit(piece);
 }
 
-// Less the layers, which are this machine's business and show parts of its files.
+// Less the layers, which are this machine's business and show parts of its files, and the key: an
+// import is never a live sandbox.
 Json record_to_send(const Json& record) {
   Json sent = Json::object();
   for (const auto& key : record.keys()) {
-    if (key != "layers" && key != "imported") sent.set(key, record[key]);
+    if (!contains({"layers", "imported", "key", "key_base64"}, key)) sent.set(key, record[key]);
   }
   return sent;
 }

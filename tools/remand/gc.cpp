@@ -105,14 +105,20 @@ class Collector {
 
   void collect(const Candidate& candidate) {
     const auto folder = store_.open(candidate.id);
-    if (!folder || folder->is_locked_by_another() || !folder->try_lock()) return;
+    if (!folder) return;
+    // Before the sandbox's lock, as `start` takes them.
+    std::optional<KeyLock> key;
+    if (const Json record = folder->read(record_file_name); is_live(record))
+      key.emplace(store_, record.bytes("key"), record.bytes("owner"));
+    if (folder->is_locked_by_another() || !folder->try_lock()) return;
     // Asked again under the lock: an undo may have made it pending since the survey.
     const Json ending = folder->read(ending_file_name);
-    const bool may_go = !ending.is(Json::Kind::null) && is_reviewed(*folder, status_of(*folder, ending));
+    const bool may_go = has_ended(ending) && is_reviewed(*folder, status_of(*folder, ending));
     if (!may_go && !arguments_.has("--unreviewed")) return spared_.push_back(candidate.id);
     if (!arguments_.has("--dry-run")) {
       require_settled(store_, *folder);
       store_.remove(*folder);
+      if (key && key->id() == folder->id) key->remove();
     }
     removed_.push_back(candidate);
     total_bytes_ -= candidate.bytes;

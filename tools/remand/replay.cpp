@@ -1,11 +1,14 @@
-// `remand replay`: the recorded command again, and where its changes differ.
+// `remand replay`: the recorded commands again, and where their changes differ.
 #include <map>
 
+#include "base/digest.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "host/caller.hpp"
 #include "manifest/trust.hpp"
 #include "remand/manifest_options.hpp"
+#include "remand/replay_live.hpp"
+#include "remand/running.hpp"
 #include "remand/subcommands.hpp"
 #include "review/new_objects.hpp"
 #include "sandbox/task.hpp"
@@ -80,10 +83,40 @@ Manifest manifest_for(const Json& record, const Arguments& arguments, const Call
   if (!request.workspace) request.workspace = workspace_in(record);
   Manifest manifest = load_manifest(request);
   require_trust(manifest, store.path(), request.current_directory, arguments.values("--manifest-digest"));
-  // So that changes to them are held, as they were.
-  for (const Json& file : is_recorded ? record["manifest_files"].items() : std::vector<Json>{})
-    manifest.files.push_back({file.bytes("path"), file.bytes("path"), file["sha256"].text()});
+  if (is_recorded) add_recorded_files(manifest, record);
   return manifest;
+}
+
+struct Replay {
+  std::string id;
+  ChangeSet set;
+  // How its commands ended, where that differs.
+  Strings other_endings;
+  Json result;
+};
+
+Replay replay_task(const Store& store, Blueprint blueprint, const Requester& requester, const Json& ending,
+                   bool as_json) {
+  if (!as_json) say(cat("replaying ", printable_command(requester.command)));
+  Sandbox sandbox(store, std::move(blueprint), requester);
+  TaskReport report = run_task(sandbox, requester.command, as_json);
+  for (const auto& notice : report.notices) say(notice);
+  Replay replay{.id = sandbox.folder().id, .result = as_json ? describe_task(report, true) : Json()};
+  if (const std::string recorded = ending["exit_code"].dump(); recorded != cat(report.outcome.exit_code()))
+    replay.other_endings.push_back(cat("the exit status was ", recorded, " and is now ", report.outcome.exit_code()));
+  replay.set = std::move(report.sealed.set);
+  return replay;
+}
+
+Replay replay_live(const Store& store, const Caller& caller, StartRequest request,
+                   const std::vector<RecordedCommand>& commands, bool as_json) {
+  request.requester.key = "replay-" + random_hex(6);
+  const std::string id = start_sandbox(store, caller, std::move(request))["id"].text();
+  const SandboxFolder folder = store.open(id).value();
+  Strings other_endings = run_again(folder, commands, as_json);
+  ChangeSet set = load_change_set(folder);
+  Json result = Json::object({{"version", 1}, {"id", id}, {"digest", set.digest}});
+  return {id, std::move(set), std::move(other_endings), std::move(result)};
 }
 
 int run_replay(const Arguments& arguments) {
@@ -93,43 +126,39 @@ int run_replay(const Arguments& arguments) {
   const Json record = original.read(record_file_name);
   const ChangeSet recorded = load_change_set(original);
   const Json ending = original.read(ending_file_name);
-  const Strings command = record.byte_list("command");
-  if (command.empty()) fail(code::unsupported, "sandbox ", original.id, " has no one command to run again");
   Manifest manifest = manifest_for(record, arguments, caller, store);
   if (!original.read(ledger_file_name)["applies"].items().empty())
     say(cat("sandbox ", original.id, " has been applied, so the replay starts from other files"));
 
   const bool as_json = arguments.has("--json");
   const Requester requester{owner_from(arguments), Json::object({{"replay_of", original.id}}), manifest.workspace.path,
-                            command};
-  if (!as_json) say(cat("replaying ", printable_command(command)));
-  Sandbox sandbox(store, make_blueprint(std::move(manifest), caller, store), requester);
-  const TaskReport report = run_task(sandbox, command, as_json);
-  for (const auto& notice : report.notices) say(notice);
+                            record.byte_list("command")};
+  Replay replay = requester.command.empty() ? replay_live(store, caller, {std::move(manifest), requester},
+                                                          read_recorded_commands(original, record), as_json)
+                                            : replay_task(store, make_blueprint(std::move(manifest), caller, store),
+                                                          requester, ending, as_json);
 
-  const Comparison comparison = compare(recorded, report.sealed.set);
-  const bool ends_alike = ending["exit_code"].dump() == cat(report.outcome.exit_code());
-  const bool is_same = ends_alike && comparison.differences.empty();
+  const Comparison comparison = compare(recorded, replay.set);
+  const bool is_same = replay.other_endings.empty() && comparison.differences.empty();
   Json differences = Json::array();
   for (const auto& [path, difference] : comparison.differences) {
     differences.push(Json::object().set_bytes("path", path).set("difference", difference));
     if (!as_json) say(cat("differs: ", printable(path), " (", difference, ')'));
   }
   if (as_json) {
-    print_json(describe_task(report, true)
-                   .set("replay", Json::object({{"of", original.id},
-                                                {"same", is_same},
-                                                {"recorded_exit_code", ending["exit_code"]},
-                                                {"recorded_digest", recorded.digest},
-                                                {"differences", differences},
-                                                {"git_files", comparison.git_files}})));
+    print_json(replay.result.set("replay", Json::object({{"of", original.id},
+                                                         {"same", is_same},
+                                                         {"recorded_exit_code", ending["exit_code"]},
+                                                         {"recorded_digest", recorded.digest},
+                                                         {"other_endings", replay.other_endings},
+                                                         {"differences", differences},
+                                                         {"git_files", comparison.git_files}})));
     return is_same ? 0 : 1;
   }
-  if (!ends_alike)
-    say(cat("differs: the exit status was ", ending["exit_code"].dump(), " and is now ", report.outcome.exit_code()));
+  for (const auto& other : replay.other_endings) say(cat("differs: ", other));
   if (comparison.git_files != 0) say("git's own data holds times, so only the trees of its commits were compared");
-  say(cat(is_same ? "the replay made the same changes" : "the replay differs", "  |  remand diff ", sandbox.folder().id,
-          "  |  remand discard ", sandbox.folder().id));
+  say(cat(is_same ? "the replay made the same changes" : "the replay differs", "  |  remand diff ", replay.id,
+          "  |  remand discard ", replay.id));
   return is_same ? 0 : 1;
 }
 
@@ -138,9 +167,10 @@ int run_replay(const Arguments& arguments) {
 CommandLine replay_line() {
   return {.operands = "[ID]",
           .most_operands = 1,
-          .options = with_manifest_options(
-              {{"--id", "ID", "The sandbox's id, or a unique prefix of it"}, json_option, owner_option}),
-          .unsupported = {"--key"},
+          .options = with_manifest_options({{"--key", "KEY", "A live sandbox's key"},
+                                            {"--id", "ID", "The sandbox's id, or a unique prefix of it"},
+                                            json_option,
+                                            owner_option}),
           .example = "remand replay 3f9c",
           .run = run_replay};
 }

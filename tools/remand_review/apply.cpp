@@ -26,7 +26,11 @@ SandboxFolder choose_sandbox(const Store& store, const Arguments& arguments) {
     auto folder = store.open(id);
     const Json ending = folder ? folder->read(ending_file_name) : Json();
     const std::string_view status = folder ? status_of(*folder, ending) : "";
-    if (status != "pending" && status != "accepted" && (status != "partly-applied" || id != newest.id)) continue;
+    const bool is_running_live =
+        (status == "running" || status == "interrupted") && is_live(folder->read(record_file_name));
+    if (status != "pending" && status != "accepted" && (status != "partly-applied" || id != newest.id) &&
+        !is_running_live)
+      continue;
     if (arguments.has("--expect") && is_expected(arguments, ending["digest"].text())) return std::move(*folder);
     waiting.push_back(id);
   }
@@ -191,7 +195,6 @@ CommandLine apply_line() {
                                      {"-q,--quiet", "", "Say only what was not applied as it stands"},
                                      json_option,
                                      colour_option}),
-          .unsupported = {"--key"},
           .example = "remand apply --only src --only '*.md'",
           .run = run_apply};
 }
@@ -200,7 +203,6 @@ CommandLine undo_line() {
   return {.operands = "[ID]",
           .most_operands = 1,
           .options = with_selection({json_option}),
-          .unsupported = {"--key"},
           .example = "remand undo",
           .run = run_undo};
 }

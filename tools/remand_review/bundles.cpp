@@ -22,13 +22,19 @@ int run_export(const Arguments& arguments) {
     fail(code::usage,
          "-o - writes the bundle to standard output, which must be a file or a pipe and hold nothing else");
   const SandboxFolder folder = open_store().find(selector_from(arguments));
-  const std::string digest = load_change_set(folder).digest;
+  // This ends a sandbox whose supervisor was killed. The digest is read under the lock, since a stopped one can start
+  // again.
+  load_change_set(folder);
   lock_sandbox(folder);
+  const Json ending = folder.read(ending_file_name);
+  if (!has_ended(ending))
+    fail(code::busy, "sandbox ", folder.id, " is running, so its log is not closed; `remand stop` it first");
+  const std::string& digest = ending["digest"].text();
   write_output(*path, [&](FdView file) { write_bundle(folder, file); });
   if (arguments.has("--json"))
     print_json(Json::object({{"version", 1}, {"id", folder.id}, {"digest", digest}}).set_bytes("path", *path));
   say(cat("exported ", folder.id, ", change set ", digest));
-  const Json findings = folder.read(ending_file_name)["findings"];
+  const Json& findings = ending["findings"];
   const auto is_secret = [](const Json& finding) { return finding["rule"].text() == secret_rule; };
   if (std::any_of(findings.items().begin(), findings.items().end(), is_secret))
     say("the bundle holds a secret's value, because the change set does");
@@ -103,7 +109,6 @@ CommandLine export_line() {
       .operands = "[ID] -o FILE",
       .most_operands = 1,
       .options = with_selection({{"-o,--output", "FILE", "The bundle to write; - for standard output"}, json_option}),
-      .unsupported = {"--key"},
       .example = "remand export 3f9c -o fix.remand",
       .run = run_export};
 }

@@ -6,6 +6,8 @@
 #include "apply/ledger.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
+#include "history/history.hpp"
+#include "live/lifecycle.hpp"
 #include "remand_review/output_file.hpp"
 #include "remand_review/subcommands.hpp"
 #include "report/html_page.hpp"
@@ -63,13 +65,29 @@ int check_findings(const SealedChanges& sealed, const std::string& level, const 
   return count != 0 ? 1 : 0;
 }
 
+SealedChanges load_named_step(const SandboxFolder& folder, const std::string& text) {
+  const auto number = parse_number(text);
+  if (!number) fail(code::usage, "--step takes a checkpoint's number, as `remand log` shows it");
+  if (!is_live(folder.read(record_file_name)))
+    fail(code::usage, "sandbox ", folder.id, " has no steps, because it was not started here with `remand start`");
+  catch_up_history(folder);
+  std::int64_t last = 0;
+  for (const Json& event : read_events(folder.dir)) last = std::max(last, event["checkpoint"].integer());
+  if (*number == 0 || *number > static_cast<std::uint64_t>(last))
+    fail(code::not_found, "sandbox ", folder.id, " has no step ", *number, "; `remand log` lists them");
+  return load_step(folder, static_cast<std::int64_t>(*number));
+}
+
 int run_diff(const Arguments& arguments) {
   arguments.allow_one_of({"--stat", "--patch", "--json", "--sarif", "--html"});
+  // The page offers its digest to `apply`, which takes no single step.
+  arguments.allow_one_of({"--step", "--html"});
   const auto fail_on = arguments.value("--fail-on");
   if (fail_on && fail_on != "held" && fail_on != "flagged") fail(code::usage, "--fail-on takes held or flagged");
   const DiffStyle style{wants_colour(arguments, standard_output), arguments.has("--stat")};
   const SandboxFolder folder = open_store().find(selector_from(arguments));
-  const SealedChanges sealed = load_changes(folder);
+  const auto step = arguments.value("--step");
+  const SealedChanges sealed = step ? load_named_step(folder, *step) : load_changes(folder);
   if (folder.read(ending_file_name)["outcome"].text() == "interrupted")
     say(cat("sandbox ", folder.id, " was interrupted; this is what it had written"));
 
@@ -109,9 +127,9 @@ CommandLine diff_line() {
                                      {"--fail-on", "held|flagged", "Exit with 1 if there is such a change"},
                                      {"--allow-held", "PATH|RULE",
                                       "Put these held changes in the patch, and do not fail on their holds", true},
+                                     {"--step", "N", "Only what this checkpoint of a live sandbox changed"},
                                      {"--all", "", "Fold nothing: show generated trees and git's data file by file"},
                                      colour_option}),
-          .unsupported = {"--key"},
           .example = "remand diff --patch | git apply",
           .run = run_diff};
 }

@@ -41,7 +41,6 @@ CommandLine review_line() {
                                      {"--note", "TEXT", "Put this in the audit log"},
                                      expect_option,
                                      json_option}),
-          .unsupported = {"--key"},
           .example = "remand review --accept --note 'read every line'",
           .run = run_review};
 }

@@ -1,0 +1,23 @@
+// Replaying a live sandbox: the commands that its callers gave, one after another, in a new one.
+#pragma once
+
+#include "live/lifecycle.hpp"
+
+namespace remand {
+
+struct RecordedCommand {
+  Strings argv;
+  // Relative when it lay in the workspace.
+  std::string directory;
+  bool is_file_operation = false;
+  // Its `exit` record.
+  Json exit;
+};
+
+// Throws `unsupported` when the log does not hold all that shaped the files.
+std::vector<RecordedCommand> read_recorded_commands(const SandboxFolder& folder, const Json& record);
+
+// Stops the sandbox afterwards. Returns a sentence for each command that ends differently.
+Strings run_again(const SandboxFolder& folder, const std::vector<RecordedCommand>& commands, bool is_quiet);
+
+}  // namespace remand
