@@ -29,7 +29,7 @@ struct Address {
   // False for loopback, private, link-local, multicast, reserved and v4-mapped addresses, and for the
   // IPv6 forms that tunnel to one of those.
   bool is_public() const;
-  auto operator<=>(const Address&) const = default;
+  auto operator<=>(const Address&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 inline constexpr Address loopback_v4 = Address::v4(0x7f00'0001);
@@ -50,7 +50,7 @@ struct Endpoint {
   Port port = 0;
 
   std::string text() const;
-  auto operator<=>(const Endpoint&) const = default;
+  auto operator<=>(const Endpoint&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 // An ASCII name, in lower case and without its final dot. Refuses what a resolver would read as a number.

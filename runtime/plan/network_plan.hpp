@@ -38,7 +38,7 @@ struct Door {
   Endpoint place;
   Port leads_to;
 
-  auto operator<=>(const Door&) const = default;
+  auto operator<=>(const Door&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 std::set<Door> doors_for(const NetworkGrants& grants);

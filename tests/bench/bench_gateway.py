@@ -75,7 +75,7 @@ def sandboxes(scratch: Path) -> dict[str, list[str]]:
         "none": {},
         "port": {"ports": {"host": [PLAIN_PORT]}},
         "passed": {"egress": [tls]},
-        "rules": {"egress": [{**tls, "methods": ["GET"]}]},
+        "rules": {"egress": [dict(tls, methods=["GET"])]},
         "secret": {"egress": [tls], "secrets": [secret]},
         "database": {"egress": ["db.test:5432"]},
     }
