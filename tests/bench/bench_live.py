@@ -1,0 +1,73 @@
+"""A command, a checkpoint and an idle sandbox, each beside what it would cost without remand."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Iterator
+
+from fixtures import fill
+from timing import Contender, race
+
+
+def remand(*words: str) -> str:
+    return subprocess.run(["remand", *words], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+@contextmanager
+def live(workspace: Path, *keys: str) -> Iterator[list[int]]:
+    """Yields the supervisors' process ids."""
+    try:
+        yield [json.loads(remand("start", "--json", "-C", str(workspace), "--key", key))["supervisor"] for key in keys]
+    finally:
+        for sandbox in json.loads(remand("ls", "--json")):
+            remand("discard", "--json", "--id", sandbox["id"])
+
+
+def proportional_kib(pid: int) -> int:
+    """Of a process and all below it. Init and its children are closed, so their own pages count as if unshared."""
+    try:
+        found = re.search(r"^Pss:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.MULTILINE)
+    except PermissionError:
+        found = re.search(r"^RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
+    assert found is not None
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return int(found[1]) + sum(proportional_kib(int(child)) for child in children)
+
+
+def race_true(title: str, pause_s: float, rounds: int) -> None:
+    contenders = [
+        Contender("true", ["true"], lambda: time.sleep(pause_s)),
+        Contender("remand exec K -- true", ["remand", "exec", "k", "--", "true"], lambda: time.sleep(pause_s)),
+    ]
+    race(title, contenders, rounds, warm_up=3)
+
+
+def run(scratch: Path) -> None:
+    empty = fill(scratch / "empty", 0)
+    large = fill(scratch / "large", 200_000)
+    os.sync()
+    with live(empty, "k"):
+        race_true("A command, 20 ms after the last", 0.02, 200)
+        race_true("A command, back to back", 0, 500)
+        remand("exec", "k", "-c", "for d in $(seq 100); do mkdir $d; (cd $d; seq 500 | split -l 1); done")
+        race_true("After a 50,000-file install, a second after the last", 1, 20)
+        race_true("After a 50,000-file install, back to back", 0, 20)
+
+    with live(large, "k"):
+        step = "remand exec k -c 'date +%N >> d7/f3500.txt' && remand checkpoint k"
+        contenders = [
+            Contender("cp -a", ["sh", "-c", 'cp -a "$0" "$(mktemp -d "$0"XXX)"', str(large)], os.sync),
+            Contender("the command and a named checkpoint", ["sh", "-c", step], os.sync),
+        ]
+        race("A small change in 200,000 files", contenders, rounds=3)
+
+    count = 500
+    with live(empty, *map(str, range(count))) as supervisors:
+        for key in range(count):
+            remand("exec", str(key), "--", "true")
+        each_mib = sum(map(proportional_kib, supervisors)) / count / 1024
+        print(f"\n{count} idle sandboxes: at most {each_mib:.2f} MiB each (proportional set size)")
