@@ -22,6 +22,8 @@ get_target_property(other_sources remand_gateway SOURCES)
 list(REMOVE_ITEM other_sources ${parser_sources})
 set_property(TARGET remand_gateway PROPERTY SOURCES ${other_sources})
 target_include_directories(remand_gateway SYSTEM PRIVATE ${BOOST_HEADERS})
+# GCC takes a source file that is compiled with others for a header, and warns of its coroutines' frames.
+target_compile_options(remand_gateway PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 remand_program(remand-gateway tools/remand_gateway remand_gateway -static-libstdc++ -static-libgcc)
 
 if(REMAND_TESTS)

@@ -5,7 +5,9 @@ pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
 find_library(STATIC_ZLIB libz.a REQUIRED)
 
 target_link_libraries(remand_git PUBLIC ${STATIC_ZLIB})
-remand_library(runtime/review remand_changes PkgConfig::libgit2)
+# Only the helper gets the library, so the launcher fails to link if it comes to need it.
+remand_library(runtime/review remand_changes)
+target_include_directories(remand_review SYSTEM PRIVATE ${libgit2_INCLUDE_DIRS})
 remand_library(runtime/report remand_review remand_audit)
 # The page's style and script, as string constants.
 set(page_assets runtime/report/page.css runtime/report/page.js)
@@ -22,4 +24,4 @@ remand_library(runtime/apply remand_sandbox)
 remand_library(runtime/bundle remand_apply PkgConfig::libarchive)
 # Every command settles an interrupted apply first.
 cmake_language(DEFER CALL target_link_libraries remand_cli PUBLIC remand_apply)
-remand_program(remand-review tools/remand_review remand_cli remand_report remand_bundle -static-libstdc++ -static-libgcc)
+remand_program(remand-review tools/remand_review remand_cli remand_report remand_bundle PkgConfig::libgit2 -static-libstdc++ -static-libgcc)

@@ -9,7 +9,7 @@ namespace {
 
 using Addresses = std::vector<Address>;
 
-constexpr std::uint64_t patience_ms = 30'000;
+constexpr std::uint64_t dial_patience_ms = 30'000;
 // An address that swallows packets, as IPv6 often does, must not hold up the next for long.
 constexpr std::uint64_t patience_with_alternatives_ms = 2'000;
 
@@ -88,7 +88,7 @@ Task<Fd> connect_to_any(const Outside& outside, std::vector<Endpoint> endpoints)
     }
   }
   if (endpoints.empty()) throw Failure("the name has no address");
-  co_return co_await outside.connect(endpoints.back(), patience_ms);
+  co_return co_await outside.connect(endpoints.back(), dial_patience_ms);
 }
 
 }  // namespace remand

@@ -8,7 +8,7 @@
 namespace remand {
 namespace {
 
-constexpr std::size_t most_listed = 5;
+constexpr std::size_t most_shown_changes = 5;
 
 std::string title_of(const Json& event) {
   const std::string& kind = event["kind"].text();
@@ -50,11 +50,11 @@ int run_log(const Arguments& arguments) {
     const Json changes = changes_of(folder, event, workspace);
     rows.push_back({event["checkpoint"].dump(), event["time"].text().substr(0, 19) + 'Z', title_of(event)});
     const auto& all = changes.items();
-    for (const Json& change : std::span(all).first(std::min(all.size(), most_listed)))
+    for (const Json& change : std::span(all).first(std::min(all.size(), most_shown_changes)))
       rows.push_back({"", "", cat("  ", change["kind"].text(), ' ', printable(change.bytes("path")))});
-    if (all.size() > most_listed)
+    if (all.size() > most_shown_changes)
       rows.push_back({"", "",
-                      cat("  and ", all.size() - most_listed, " more: remand diff ", folder.id, " --step ",
+                      cat("  and ", all.size() - most_shown_changes, " more: remand diff ", folder.id, " --step ",
                           event["checkpoint"].integer())});
     if (arguments.has("--json")) events.push(event.set("changes", changes));
   }
