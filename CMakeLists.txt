@@ -79,6 +79,7 @@ target_sources(remand_sandbox PRIVATE ${profiles_source})
 
 remand_program(remand tools/remand remand_cli -static-libstdc++ -static-libgcc)
 include(cmake/gateway.cmake)
+include(cmake/integrations.cmake)
 
 if(REMAND_TESTS)
   enable_testing()

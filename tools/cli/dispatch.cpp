@@ -74,10 +74,14 @@ int report(const Error& error, const Strings& words) {
 
 }  // namespace
 
-int dispatch(int argc, char** argv, std::span<const Subcommand> own) {
+void prepare_process() {
   fill_closed_streams();
   // A caller that ignores this passes that on, and no child could then be waited for.
   std::signal(SIGCHLD, SIG_DFL);
+}
+
+int dispatch(int argc, char** argv, std::span<const Subcommand> own) {
+  prepare_process();
   const Strings words(argv + std::min(argc, 1), argv + argc);
   try {
     return run_subcommand(words, own);

@@ -12,6 +12,9 @@ struct Subcommand {
   CommandLine (*describe)();
 };
 
+// Undoes what a caller can pass on that would break remand. `dispatch` does it too.
+void prepare_process();
+
 // A subcommand that is not among `own` goes to the review helper.
 int dispatch(int argc, char** argv, std::span<const Subcommand> own);
 

@@ -30,6 +30,7 @@ inline constexpr std::array listings{
     Listing{"clone", "Make another live sandbox from a checkpoint"},
     Listing{"refresh", "Bring the host's edits into a live sandbox"},
     Listing{"stop", "End a live sandbox's processes, and keep its files"},
+    Listing{"mcp", "Serve a live sandbox to an agent, by the Model Context Protocol"},
     Listing{"audit", "Show a sandbox's audit log, or verify its chain"},
     Listing{"replay", "Run a sandbox's command again, and say where the changes differ"},
     Listing{"export", "Put a sandbox's changes, result and log into one file"},

@@ -19,6 +19,7 @@ CommandLine rewind_line();
 CommandLine clone_line();
 CommandLine refresh_line();
 CommandLine stop_line();
+CommandLine mcp_line();
 CommandLine audit_line();
 CommandLine ls_line();
 CommandLine discard_line();

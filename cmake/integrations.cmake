@@ -1,0 +1,8 @@
+# The MCP server is part of the launcher. It has no library of its own to load, and nothing that runs before main.
+remand_library(tools/mcp remand_cli)
+target_link_libraries(remand PRIVATE remand_mcp)
+
+# remand-sh carries out `remand exec` in its own process, with the launcher's code.
+remand_program(remand-sh tools/remand_sh remand_cli remand_mcp -static-libstdc++ -static-libgcc)
+target_sources(remand-sh PRIVATE "$<FILTER:$<TARGET_OBJECTS:remand>,EXCLUDE,/main[.]cpp>")
+set_source_files_properties(tools/remand/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

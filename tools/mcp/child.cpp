@@ -1,0 +1,163 @@
+#include "mcp/child.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/error.hpp"
+#include "base/waits.hpp"
+
+namespace remand::mcp {
+namespace {
+
+constexpr int exit_not_run = 125;
+constexpr std::uint64_t progress_tick_ms = 250;
+
+// Made before the fork: another thread may hold the allocator's lock at that moment.
+class Words {
+ public:
+  explicit Words(Strings words) : words_(std::move(words)) {
+    for (std::string& word : words_) pointers_.push_back(word.data());
+    pointers_.push_back(nullptr);
+  }
+  Words(const Words&) = delete;
+  char* const* pointers() const { return pointers_.data(); }
+
+ private:
+  Strings words_;
+  std::vector<char*> pointers_;
+};
+
+Strings command_line(const std::string& program, Strings words) {
+  words.insert(words.begin(), program);
+  return words;
+}
+
+// The request's trace goes into the audit log.
+Strings environment_for(const Call& call) {
+  constexpr std::string_view prefix = "TRACEPARENT=";
+  const std::string trace = printable(call.params()["_meta"]["traceparent"].text().substr(0, 256));
+  Strings variables;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (trace.empty() || !std::string_view(*variable).starts_with(prefix)) variables.emplace_back(*variable);
+  }
+  if (!trace.empty()) variables.push_back(cat(prefix, trace));
+  return variables;
+}
+
+// A file takes any amount at once, which a pipe does not.
+Fd memory_file(std::string_view content = {}) {
+  Fd file(::memfd_create("remand-mcp", MFD_CLOEXEC));
+  if (!file || !try_write_all(file, content) || ::lseek(file.number(), 0, SEEK_SET) != 0)
+    fail_errno("cannot make a file in memory");
+  return file;
+}
+
+std::string content_of(const Fd& file) {
+  ::lseek(file.number(), 0, SEEK_SET);
+  return read_all(file, "a command's answer");
+}
+
+class Child {
+ public:
+  // The streams become its descriptors 0 to 3.
+  Child(const Words& argv, const Words& environment, const std::array<FdView, 4>& streams) {
+    const pid_t parent = ::getpid();
+    pid_ = ::fork();
+    if (pid_ < 0) fail_errno("cannot start a process");
+    if (pid_ != 0) return;
+    // The signal comes when the forking thread ends, and that thread waits for the child.
+    if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) ::_exit(exit_not_run);
+    for (int number = 0; number < 4; ++number) {
+      if (::dup2(streams[number].number(), number) != number || ::fcntl(number, F_SETFD, 0) != 0) ::_exit(exit_not_run);
+    }
+    ::execve(argv.pointers()[0], argv.pointers(), environment.pointers());
+    try_write_all(standard_error, errno == E2BIG ? "remand: the arguments are too long\n"
+                                                 : "remand: the server cannot run its own program\n");
+    ::_exit(exit_not_run);
+  }
+  Child(const Child&) = delete;
+  ~Child() {
+    if (pid_ < 0) return;
+    ::kill(pid_, SIGKILL);
+    wait();
+  }
+
+  int wait() {
+    int status = 0;
+    const pid_t child = std::exchange(pid_, -1);
+    return TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)) == child && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+
+ private:
+  pid_t pid_;
+};
+
+}  // namespace
+
+void Exit::require_success() const {
+  if (status == 0) return;
+  std::string_view said = trim(errors);
+  if (said.starts_with("remand: ")) said.remove_prefix(said.find(' ') + 1);
+  fail(code::system, said.empty() ? "remand ended without an answer" : said);
+}
+
+Exit invoke(const std::string& program, const Invocation& invocation, Call& call) {
+  if (invocation.is_cancellable && is_readable(call.cancellation())) throw Cancelled();
+  const Fd input = memory_file(invocation.input);
+  const Fd errors = memory_file();
+  const Fd result = memory_file();
+  Pipe output = make_pipe();
+  Child child(Words(command_line(program, invocation.words)), Words(environment_for(call)),
+              {input, output.write_end, invocation.joins_streams ? output.write_end : errors, result});
+  output.write_end.close();
+
+  std::array<char, 65536> buffer;
+  for (;;) {
+    bool has_output = false;
+    Waits waits;
+    if (invocation.is_cancellable) waits.add(call.cancellation(), [](short) { throw Cancelled(); });
+    waits.add(output.read_end, [&](short) { has_output = true; });
+    waits.limit(progress_tick_ms);
+    waits.wait();
+    if (has_output) {
+      const ssize_t got = TEMP_FAILURE_RETRY(::read(output.read_end.number(), buffer.data(), buffer.size()));
+      if (got <= 0) break;
+      if (invocation.take && !invocation.take({buffer.data(), static_cast<std::size_t>(got)})) return {};
+    }
+    call.report_progress(invocation.latest_line ? invocation.latest_line() : "");
+  }
+  return {child.wait(), content_of(errors), content_of(result)};
+}
+
+LastWill::LastWill(const std::string& program, const Strings& words) {
+  const Words argv(command_line(program, words));
+  const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
+  Pipe pipe = make_pipe();
+  executor_ = ::fork();
+  if (executor_ < 0) fail_errno("cannot start a process");
+  if (executor_ == 0) {
+    // Out of reach of a signal to the server's process group, and with none of the client's pipes.
+    ::setsid();
+    ::dup2(pipe.read_end.number(), 0);
+    for (const int stream : {1, 2}) ::dup2(null.number(), stream);
+    ::close_range(3, ~0U, 0);
+    char never = 0;
+    TEMP_FAILURE_RETRY(::read(0, &never, 1));
+    ::execv(argv.pointers()[0], argv.pointers());
+    ::_exit(exit_not_run);
+  }
+  lifeline_ = std::move(pipe.write_end);
+}
+
+LastWill::~LastWill() {
+  lifeline_.close();
+  TEMP_FAILURE_RETRY(::waitpid(executor_, nullptr, 0));
+}
+
+}  // namespace remand::mcp

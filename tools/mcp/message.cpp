@@ -1,0 +1,91 @@
+#include "mcp/message.hpp"
+
+#include <mutex>
+
+#include "base/error.hpp"
+#include "base/fd.hpp"
+
+namespace remand::mcp {
+namespace {
+
+constexpr std::string_view version_key = "io.modelcontextprotocol/protocolVersion";
+constexpr std::string_view capabilities_key = "io.modelcontextprotocol/clientCapabilities";
+
+std::optional<Fault> read_envelope(Message& message) {
+  const Json& meta = message.body["_meta"];
+  const Json* version = meta.find(version_key);
+  if (version == nullptr) return std::nullopt;
+  if (!version->is(Json::Kind::string)) return Fault{Fault::invalid_params, cat(version_key, " must be a string")};
+  if (version->text() != stateless_version) {
+    return Fault{Fault::unsupported_version, "this protocol version is not supported; older ones open with initialize",
+                 Json::object({{"supported", Json::array().push(stateless_version)}, {"requested", *version}})};
+  }
+  if (!meta[capabilities_key].is(Json::Kind::object))
+    return Fault{Fault::invalid_params, cat("_meta needs the object ", capabilities_key)};
+  message.capabilities = meta[capabilities_key];
+  return std::nullopt;
+}
+
+std::optional<Fault> read_into(Message& message, const Json& json) {
+  if (!json.is(Json::Kind::object))
+    return Fault{Fault::invalid_request, "a message is one JSON object; batches are not supported"};
+  const Json* id = json.find("id");
+  if (id != nullptr && (id->is(Json::Kind::string) || id->is(Json::Kind::integer))) message.id = *id;
+  // Never answered, however it is made, or two peers could exchange errors for ever.
+  if (json.find("method") == nullptr && (json.find("result") != nullptr || json.find("error") != nullptr)) {
+    message.kind = Message::Kind::response;
+    if (json.find("error") == nullptr) message.body = json["result"];
+    return std::nullopt;
+  }
+  if (json["jsonrpc"].text() != "2.0") return Fault{Fault::invalid_request, R"("jsonrpc" must be "2.0")"};
+  if (!json["method"].is(Json::Kind::string)) return Fault{Fault::invalid_request, R"("method" must be a string)"};
+  message.method = json["method"].text();
+  message.body = json["params"];
+  if (id == nullptr) {
+    message.kind = Message::Kind::notification;
+    return std::nullopt;
+  }
+  if (message.id.is(Json::Kind::null))
+    return Fault{Fault::invalid_request, R"("id" must be a string or a whole number)"};
+  if (!message.body.is(Json::Kind::object) && !message.body.is(Json::Kind::null))
+    return Fault{Fault::invalid_params, R"("params" must be an object)"};
+  return read_envelope(message);
+}
+
+Json versioned() { return Json::object({{"jsonrpc", "2.0"}}); }
+
+}  // namespace
+
+Message read_message(std::string_view line) {
+  Message message;
+  try {
+    message.fault = read_into(message, Json::parse(line, "message", code::usage));
+  } catch (const Error& error) {
+    message.fault = Fault{Fault::parse_error, error.what()};
+  }
+  return message;
+}
+
+Json make_result(const Json& id, Json result) { return versioned().set("id", id).set("result", std::move(result)); }
+
+Json make_error(const Json& id, const Fault& fault) {
+  Json error = Json::object({{"code", static_cast<int>(fault.code)}, {"message", fault.message}});
+  if (!fault.data.is(Json::Kind::null)) error.set("data", fault.data);
+  return versioned().set("id", id).set("error", std::move(error));
+}
+
+Json make_request(const Json& id, std::string_view method, Json params) {
+  Json message = versioned();
+  if (!id.is(Json::Kind::null)) message.set("id", id);
+  return message.set("method", method).set("params", std::move(params));
+}
+
+void send(const Json& message) {
+  static std::mutex writing;
+  const std::string line = message.dump() += '\n';
+  const std::lock_guard lock(writing);
+  // A client that has gone shows as SIGPIPE, or as the end of the input.
+  try_write_all(standard_output, line);
+}
+
+}  // namespace remand::mcp

@@ -1,0 +1,57 @@
+// `remand mcp`.
+#include "base/process.hpp"
+#include "cli/selection.hpp"
+#include "host/caller.hpp"
+#include "manifest/trust.hpp"
+#include "mcp/server.hpp"
+#include "remand/manifest_options.hpp"
+#include "remand/subcommands.hpp"
+
+namespace remand {
+namespace {
+
+void pass_on(const Arguments& arguments, std::string_view name, Strings& words) {
+  for (const auto& value : arguments.values(name)) words.insert(words.end(), {std::string(name), value});
+}
+
+// It only reads: some clients start a server twice, the first time to learn its version.
+int run_mcp(const Arguments& arguments) {
+  const Caller caller = find_caller();
+  Store store(find_state_directory(caller));
+  const Manifest manifest = load_manifest(manifest_request_from(arguments, caller));
+  // Now, and not only at the sandbox's start, because the manifest's words go into the model's instructions.
+  require_trust(manifest, store.path(), current_directory(), arguments.values("--manifest-digest"));
+  labels_from(arguments);
+  if (arguments.value("--key") == "") fail(code::usage, "--key cannot be empty");
+  const auto program = real_path("/proc/self/exe");
+  if (!program) fail_errno("cannot find remand's own program");
+
+  mcp::Settings settings{.program = *program,
+                         .key = arguments.value("--key"),
+                         .owner = owner_from(arguments),
+                         .description = "Your commands run in a sandbox.\n"};
+  for (const Option& option : with_manifest_options({}))
+    pass_on(arguments, split(option.names, ',').back(), settings.start_options);
+  if (arguments.has("--update")) settings.start_options.emplace_back("--update");
+  pass_on(arguments, "--label", settings.labels);
+  if (const Json effective = to_json(manifest); effective.find("tools") != nullptr)
+    settings.tools = effective["tools"].texts();
+
+  mcp::Session session(std::move(settings), std::move(store));
+  mcp::serve(session);
+  return 0;
+}
+
+}  // namespace
+
+CommandLine mcp_line() {
+  return {.options = with_manifest_options(
+              {{"--key", "KEY", "Leave the sandbox running at the end, and find it again by this"},
+               {"--update", "", "Adopt this manifest if the sandbox has another, and keep the files"},
+               label_option,
+               owner_option}),
+          .example = "remand mcp -C ~/project --key project",
+          .run = run_mcp};
+}
+
+}  // namespace remand

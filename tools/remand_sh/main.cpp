@@ -1,0 +1,189 @@
+// `remand-sh`: stands in for a shell, and runs each command in a live sandbox. It never runs a shell on the host.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/path.hpp"
+#include "base/process.hpp"
+#include "cli/dispatch.hpp"
+#include "cli/output.hpp"
+#include "cli/selection.hpp"
+#include "live/lifecycle.hpp"
+#include "mcp/shell.hpp"
+#include "remand/running.hpp"
+#include "remand/subcommands.hpp"
+#include "sandbox/child_process.hpp"
+#include "sandbox/result.hpp"
+
+namespace remand {
+namespace {
+
+constexpr std::string_view help = R"(Run a shell command in a live sandbox of remand's.
+
+Usage: remand-sh [SHELL OPTIONS] -c STRING [NAME [ARG...]]    as sh -c
+       remand-sh STRING                                       as a shell prefix
+       remand-sh PROGRAM ARG...                               as a command prefix
+
+Variables:
+  REMAND_MANIFEST  The manifest (default: none)
+  REMAND_KEY       The sandbox's key (default: "sh:" and the workspace's path)
+  REMAND_OWNER     Whose sandbox it is
+  REMAND_APPLY     1: apply the changes after each command; 0 (default): hold them for review
+  REMAND_SHELL     The shell inside (default: /bin/sh, and bash for a shell prefix)
+
+Example:
+  REMAND_APPLY=1 remand-sh -c 'make test'
+)";
+
+constexpr std::size_t most_listed = 10;
+
+bool wants_apply() {
+  const std::string value = lowercase(environment_value("REMAND_APPLY").value_or("0"));
+  if (contains({"1", "true", "yes", "on"}, value)) return true;
+  if (contains({"0", "false", "no", "off"}, value)) return false;
+  fail(code::usage, "REMAND_APPLY takes 1 or 0, not \"", printable(value), '"');
+}
+
+// Options are left to the shell inside, so they mean what they always mean.
+Strings command_for(Strings words) {
+  const auto chosen = environment_value("REMAND_SHELL");
+  if (words.empty() || words[0].starts_with('-') || words[0].starts_with('+')) {
+    words.insert(words.begin(), chosen.value_or("/bin/sh"));
+  } else if (words.size() == 1) {
+    words.insert(words.begin(), {chosen.value_or(agent_shell()), "-c"});
+  }
+  return words;
+}
+
+struct Choice {
+  std::string key;
+  // Where `remand start` runs. It decides the workspace, unless the manifest does.
+  std::string directory;
+};
+
+// The workspace of the key's sandbox, if there is one.
+std::optional<std::string> workspace_of(const Store& store, const std::string& key, const std::string& owner) {
+  try {
+    return store.find({.id = key, .naming = SandboxSelector::Naming::key, .owner = owner})
+        .read(record_file_name)
+        .bytes("workspace");
+  } catch (const Error& error) {
+    if (error.code() != code::not_found && error.code() != code::wrong_owner) throw;
+    return std::nullopt;
+  }
+}
+
+// An agent moves about in its project, and must stay in one sandbox as it does.
+Choice choose_sandbox(const Store& store, const std::string& owner, const std::string& here) {
+  if (const auto key = environment_value("REMAND_KEY")) {
+    const auto workspace = workspace_of(store, *key, owner);
+    return {*key, workspace && is_within(here, *workspace) ? *workspace : here};
+  }
+  for (std::string folder = here; folder != "/"; folder = std::string(parent_of(folder))) {
+    if (workspace_of(store, "sh:" + folder, owner)) return {"sh:" + folder, folder};
+    // A repository does not join the sandbox of a folder that happens to hold it.
+    if (::access(join_path(folder, ".git/HEAD").c_str(), F_OK) == 0) break;
+  }
+  return {"sh:" + here, here};
+}
+
+Fd memory_file() {
+  Fd file(::memfd_create("remand-sh", MFD_CLOEXEC));
+  if (!file) fail_errno("cannot make a file in memory");
+  return file;
+}
+
+Json read_answer(const Fd& file) {
+  ::lseek(file.number(), 0, SEEK_SET);
+  const std::string text = read_all(file, "remand's answer");
+  if (text.empty()) fail(code::system, "remand ended without an answer");
+  return Json::parse(text, "remand's answer", code::system);
+}
+
+// By the launcher itself, which is the program that a host's AppArmor profile lets make namespaces.
+std::string start(const Choice& choice, const Store& store) {
+  const std::string launcher = join_path(parent_of(real_path("/proc/self/exe").value_or("/")), "remand");
+  // It may have been relative to this directory.
+  ::setenv("REMAND_STATE_DIR", store.path().c_str(), 1);
+  Strings environment;
+  for (char** variable = environ; *variable != nullptr; ++variable) environment.emplace_back(*variable);
+  const Fd nothing = memory_file();
+  const Fd answer = memory_file();
+  ChildProcess({.argv = {launcher, "start", "--json", "--quiet", "--key=" + choice.key},
+                .environment = environment,
+                .directory = choice.directory,
+                .input = nothing,
+                .output = answer,
+                .errors = nothing})
+      .end(-1);
+  const Json started = read_answer(answer);
+  if (const Json& error = started["error"]; !error.is(Json::Kind::null)) {
+    const bool has_changed = error["code"].text() == code::manifest_changed;
+    fail(error["code"].text(), error["message"].text(),
+         has_changed ? cat(": remand start --update --key ", printable_command({choice.key})) : "");
+  }
+  if (started["outcome"].text() != "connected") {
+    for (const auto& notice : started["notices"].texts()) say("warning: " + notice);
+  }
+  return started["id"].text();
+}
+
+void refresh(const SandboxFolder& folder) {
+  const Json request = Json::object({{"op", "refresh"}, {"about", about_caller({})}});
+  const Strings kept = connect_to(folder).call(request).byte_list("kept");
+  for (std::size_t at = 0; at < std::min(kept.size(), most_listed); ++at)
+    say(cat("changed on both sides, so the command does not see the host's edit: ", printable(kept[at])));
+  if (kept.size() > most_listed) say(cat("and ", kept.size() - most_listed, " more"));
+}
+
+// In this process, so that signals and the terminal reach the command as they do under `remand exec`.
+int exec_in(Strings words, const Strings& command) {
+  words.insert(words.begin(), {"remand", "exec"});
+  words.emplace_back("--");
+  words.insert(words.end(), command.begin(), command.end());
+  std::vector<char*> argv;
+  for (std::string& word : words) argv.push_back(word.data());
+  constexpr std::array own{Subcommand{"exec", exec_line}};
+  return dispatch(static_cast<int>(argv.size()), argv.data(), own);
+}
+
+int run_shell(const Strings& words) {
+  if (words == Strings{"--help"}) return print(help), 0;
+  if (words == Strings{"--version"}) return print("remand-sh " REMAND_VERSION "\n"), 0;
+  const bool applies = wants_apply();
+  const Store store = open_store();
+  const std::string owner = owner_from({});
+  const std::string here = current_directory();
+  const std::string id = start(choose_sandbox(store, owner, here), store);
+  refresh(store.find({.id = id, .naming = SandboxSelector::Naming::id, .owner = owner}));
+
+  Strings options{"--id", id, "--cwd", here};
+  if (!applies) return exec_in(options, command_for(words));
+  const Fd result = memory_file();
+  options.push_back(cat("--result=/dev/fd/", result.number()));
+  const int status = exec_in(options, command_for(words));
+  if (read_answer(result)["outcome"].text() != "exited") {
+    say("nothing was applied, because the command did not exit by itself");
+    return status;
+  }
+  // Held changes stay until a person acts. Under `exec --apply` they would fail every later command.
+  const Json applied = apply_through_helper(id, owner, std::nullopt, true);
+  const bool is_done = contains(Strings{"applied", "held"}, applied["outcome"].text());
+  return status != 0 || is_done ? status : static_cast<int>(applied["exit_code"].integer());
+}
+
+}  // namespace
+}  // namespace remand
+
+int main(int argc, char** argv) {
+  using namespace remand;
+  prepare_process();
+  try {
+    return run_shell({argv + std::min(argc, 1), argv + argc});
+  } catch (const std::exception& error) {
+    say(error.what());
+    return exit_failed;
+  }
+}
