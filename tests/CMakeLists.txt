@@ -21,5 +21,8 @@ foreach(unit IN LISTS units)
   add_test(NAME ${unit} COMMAND unit_${unit})
 endforeach()
 
+remand_program(decide tests/decide remand_policy)
+set_target_properties(decide PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+
 remand_program(probe tests/probe Threads::Threads ${STATIC_SECCOMP})
 set_target_properties(probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)

@@ -38,7 +38,7 @@ LogCheck check_log(const SandboxFolder& folder) {
   const ChainCheck chain = check_audit_chain(folder.dir);
   const Json ending = folder.read(ending_file_name);
   const Json ledger = folder.read(ledger_file_name);
-  LogCheck check{chain.records, chain.head, has_ended(ending), chain.fault};
+  LogCheck check{chain, has_ended(ending)};
   const Json& last = ledger.is(Json::Kind::null) ? ending : ledger;
   const bool ends_right = last["audit_head"].text() == chain.head || (!ledger["recording"].is(Json::Kind::null) &&
                                                                       last["audit_head"].text() == chain.previous_head);

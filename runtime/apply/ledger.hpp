@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "audit/verify.hpp"
 #include "sandbox/ending.hpp"
 
 namespace remand {
@@ -12,11 +13,8 @@ namespace remand {
 void record_event(const SandboxFolder& folder, const std::string& token, std::string_view type, Json fields,
                   const std::function<void(Json& ledger)>& update = {});
 
-struct LogCheck {
-  std::size_t records = 0;
-  std::string head;
+struct LogCheck : ChainCheck {
   bool has_ended = false;
-  std::optional<std::string> fault;
 };
 // The chain, and that it ends where the sandbox's own records say.
 LogCheck check_log(const SandboxFolder& folder);

@@ -34,6 +34,13 @@ std::string describe_record(const Json& record) {
     return cat(printable_command(argv), is_named ? "" : cat("  [", printable(path), ']'),
                record["incomplete"].boolean() ? "  [incomplete]" : "");
   }
+  if (type == "decision" || type == "deny") {
+    const Json& shadow = record["shadow"];
+    return cat(type == "deny" ? "" : record["decision"].text() + ' ', record["action"].text(), ' ',
+               record["target"].text(), ": ", record["reason"].text(),
+               shadow.keys().empty() ? "" : cat("  [shadow: ", shadow["reason"].text(), ']'),
+               record["grant"].keys().empty() ? "" : cat("  [grant ", record["grant"].dump(), ']'));
+  }
   if (type == "change") {
     return cat(record["kind"].text(), ' ',
                record.find("from") != nullptr ? printable(record.bytes("from")) + " -> " : "",

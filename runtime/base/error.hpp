@@ -17,6 +17,7 @@ inline constexpr std::string_view invalid_manifest = "invalid_manifest";
 inline constexpr std::string_view untrusted_manifest = "untrusted_manifest";
 inline constexpr std::string_view invalid_rules = "invalid_rules";
 inline constexpr std::string_view invalid_bundle = "invalid_bundle";
+inline constexpr std::string_view above_ceiling = "above_ceiling";
 inline constexpr std::string_view unsupported = "unsupported";
 inline constexpr std::string_view setup_failed = "setup_failed";
 inline constexpr std::string_view not_found = "not_found";

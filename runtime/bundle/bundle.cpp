@@ -21,7 +21,8 @@ constexpr const char* index_name = "bundle.json";
 constexpr std::uint64_t largest_record = 16 * mebibyte;
 
 const Strings& member_names() {
-  static const Strings names{ending_file_name, changes_file_name, contents_file_name, std::string(audit_file_name)};
+  static const Strings names{ending_file_name, changes_file_name, contents_file_name, std::string(audit_file_name),
+                             std::string(signatures_file_name)};
   return names;
 }
 

@@ -9,6 +9,9 @@
 #include <cerrno>
 #include <cstddef>
 
+#include "syscalls/file_calls.hpp"
+#include "syscalls/refusals.hpp"
+
 namespace remand {
 namespace {
 
@@ -58,6 +61,13 @@ BpfProgram command_filter(const Plan& plan, const SyscallProfile& profile) {
   // The profile has dealt with other architectures before this part runs.
   BpfProgram special{load(offsetof(seccomp_data, nr))};
   const BpfProgram notify{answer(SECCOMP_RET_USER_NOTIF)};
+  for (const FileCall& call : profile.traces ? file_calls() : std::span<const FileCall>())
+    on_call(special, call.number, notify);
+  // The kernel gives this answer only while the supervisor's listener is open. After its death, a listener of the
+  // workload's own could let the refused calls go on.
+  on_call(special, SYS_seccomp,
+          {load_argument(1), BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, SECCOMP_FILTER_FLAG_NEW_LISTENER, 0, 1),
+           answer(SECCOMP_RET_ERRNO | EBUSY), answer(SECCOMP_RET_ALLOW)});
   on_call(special, SYS_execve, notify);
   on_call(special, SYS_execveat, notify);
   // It takes a gibibyte in two milliseconds, which no watchdog could follow.
@@ -78,7 +88,7 @@ BpfProgram command_filter(const Plan& plan, const SyscallProfile& profile) {
   on_call(special, SYS_fchown, ownership_check(1, plan.ids));
   on_call(special, SYS_fchownat, ownership_check(2, plan.ids));
   special.push_back(answer(SECCOMP_RET_ALLOW));
-  return chain(profile.program, special);
+  return chain(with_refusals_reported(profile.program), special);
 }
 
 bool install_filter(const BpfProgram& program) noexcept { return install(program, 0) == 0; }

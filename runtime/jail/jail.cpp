@@ -85,6 +85,7 @@ Jail::Jail(const Plan& plan, const SyscallProfile& profile, const JailBounds& bo
   // Init closes its entries in /proc once it starts to build.
   if (plan.is_live || plan.ids != plan.host_ids)
     user_namespace_ = Fd(::open(cat("/proc/", init_, "/ns/user").c_str(), O_RDONLY | O_CLOEXEC));
+  if (plan.is_live) mount_namespace_ = Fd(::open(cat("/proc/", init_, "/ns/mnt").c_str(), O_RDONLY | O_CLOEXEC));
   idmap_sources(sources);
   // If the host runs short of memory first, it takes the workload before the caller's programs.
   try_write_file(cat("/proc/", init_, "/oom_score_adj"), "1000");
@@ -94,6 +95,7 @@ Jail::~Jail() { kill_and_reap(); }
 
 void Jail::kill_and_reap() {
   root_.close();
+  mount_namespace_.close();
   system_v_table_.close();
   if (init_ <= 0) return;
   // The kernel ends a PID namespace's processes before it lets its init be reaped.
@@ -175,6 +177,7 @@ JobId Jail::repair(const Strings& directories, FdView cgroup) {
 }
 
 void Jail::signal(JobId job, int number, int process) const {
+  if (is_frozen_ && number == SIGCONT) return;
   send_message(control_, {.kind = Kind::signal, .job = job, .value = number, .process = process});
 }
 
@@ -185,7 +188,14 @@ void Jail::await_init(const std::function<void(const Message&)>& hear) const {
   while (receive_message(control_, message, attached) && message.kind != Kind::echo) hear(message);
 }
 
-void Jail::signal_all(int number) const { send_message(control_, {.kind = Kind::signal_all, .value = number}); }
+void Jail::signal_all(int number) const {
+  if (!is_frozen_ || number != SIGCONT) send_message(control_, {.kind = Kind::signal_all, .value = number});
+}
+
+void Jail::set_frozen(bool is_frozen) {
+  is_frozen_ = is_frozen;
+  signal_all(is_frozen ? SIGSTOP : SIGCONT);
+}
 
 JailUsage Jail::stop() {
   // The workload may lower init's priority, so init gets only so long to do it in good order.

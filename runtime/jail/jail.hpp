@@ -65,6 +65,9 @@ class Jail {
   // Returns once init has done all that it was asked so far. `hear` gets what it says meanwhile.
   void await_init(const std::function<void(const Message&)>& hear) const;
   void signal_all(int number) const;
+  // While it is frozen, no SIGCONT is passed on.
+  void set_frozen(bool is_frozen);
+  bool is_frozen() const { return is_frozen_; }
   // Kills the workload, and returns when none of it runs.
   JailUsage stop();
 
@@ -77,6 +80,7 @@ class Jail {
   pid_t init() const { return init_; }
   // Only for a live sandbox.
   FdView user_namespace() const { return user_namespace_; }
+  FdView mount_namespace() const { return mount_namespace_; }
 
   Error error_of(const Fault& fault) const;
 
@@ -91,6 +95,8 @@ class Jail {
   Fd root_;
   Fd system_v_table_;
   Fd user_namespace_;
+  Fd mount_namespace_;
+  bool is_frozen_ = false;
   Refusals refusals_;
   JobId last_job_ = 0;
 };

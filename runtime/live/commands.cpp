@@ -49,7 +49,34 @@ Commands::Commands(Sandbox& sandbox, Workload& workload, LiveFiles& files)
                                     [&](const Command& command) { return command.job.has_ancestor(process); });
     return found != commands_.end() ? std::optional(found->number) : std::nullopt;
   });
+  if (Oversight* oversight = sandbox.oversight()) {
+    oversight->set_audience({[this](const Json& question, auto command) {
+                               tell_callers(Json::object({{"question", question}}), command);
+                             },
+                             [this](const std::string& request) {
+                               tell_callers(Json::object({{"withdrawn", request}}), {});
+                             }});
+  }
   workload.spare();
+}
+
+void Commands::tell_callers(const Json& message, std::optional<CommandNumber> of_command) const {
+  for (const Command& command : commands_) {
+    if (of_command.value_or(command.number) == command.number && !command.is_concluded &&
+        !command.job.order().is_file_operation)
+      tell(command.caller, message);
+  }
+}
+
+Json Commands::explain(const Json& request) {
+  const CommandNumber number = request["pid"].integer();
+  Denials& denials = sandbox_.network().denials();
+  denials.begin(number);
+  sandbox_.infer_denials(request.byte_list("complaints"), request.byte_list("missed_paths"), request.bytes("cwd"),
+                         number);
+  const DenialTally tally = denials.end(number);
+  return Json::object(
+      {{"denials", tally.list()}, {"notices", tally.describe_all()}, {"head", sandbox_.audit().head()}});
 }
 
 void Commands::grant_secrets(const Json& request, std::int64_t number) {
@@ -70,6 +97,8 @@ void Commands::grant_secrets(const Json& request, std::int64_t number) {
 }
 
 void Commands::start(const Visitor& visitor, const Json& request) {
+  if (sandbox_.jail().is_frozen())
+    fail(code::busy, "a breaker has frozen the sandbox; `remand approvals` has the request that resumes it");
   Order order = order_from(request, sandbox_.record());
   const bool is_background = request["background"].boolean();
   std::vector<Fd> its_ends = visitor->take_descriptors();
@@ -85,6 +114,7 @@ void Commands::start(const Visitor& visitor, const Json& request) {
 
   const std::int64_t number = ++last_number_;
   grant_secrets(request, number);
+  if (Oversight* oversight = sandbox_.oversight()) oversight->begin_command(number, request["context"]);
   Json record = Json::object({{"pid", number},
                               {"started", format_time(wall_clock_ns())},
                               {"background", is_background},
@@ -192,6 +222,7 @@ void Commands::pass_output(Command& command, int stream) {
   const std::uint64_t limit = sandbox_.blueprint().limits.output_bytes.value_or(UINT64_MAX);
   const std::uint64_t allowed = std::min<std::uint64_t>(got, left_of(limit, command.output_bytes));
   if (allowed != 0) command.spool->add(stream, {buffer.data(), allowed});
+  command.complaints->scan(command.scanned.at(stream), {buffer.data(), allowed});
   command.output_bytes += got;
   if (command.output_bytes > limit)
     command.job.exceed(Overrun{"output", format_size(limit), describe_size(command.output_bytes)});
@@ -231,8 +262,11 @@ Json Commands::checkpoint_after(const Command& command) {
 void Commands::conclude(Command& command) {
   command.is_concluded = true;
   drain(command);
-  command.job.conclude();
   const CommandResult& result = command.job.result();
+  const Order& order = command.job.order();
+  if (command.spool)
+    sandbox_.infer_denials(command.complaints->take(), result.missed_paths, order.directory, command.number);
+  command.job.conclude();
   const DenialTally denials = sandbox_.network().end_command(command.number);
   Strings notices = sandbox_.network().notices(&denials);
   auto explanation = explain_outcome(result);
@@ -247,6 +281,9 @@ void Commands::conclude(Command& command) {
   if (command.job.lingers() && !command.spool) command.spool.emplace(sandbox_.folder().dir, command.number);
   if (command.spool) command.spool->describe(command.record);
 
+  if (!order.is_file_operation)
+    answer.set("inquiry",
+               Json::object().set_byte_list("missed_paths", result.missed_paths).set_bytes("cwd", order.directory));
   if (wants_result) answer.set("step", checkpoint_after(command)).merge(describe_sandbox(sandbox_));
   for (auto& notice : std::exchange(notices_, {})) notices.push_back(std::move(notice));
   tell(command.caller, result.failure ? describe_refusal(*result.failure)
@@ -275,6 +312,7 @@ bool Commands::advance(Command& command) {
     command.spool->describe(command.record.set("running", false));
   }
   for (const auto& visitor : command.awaiting_end) tell(visitor, Json::object({{"was_running", true}}));
+  if (Oversight* oversight = sandbox_.oversight()) oversight->end_command(command.number);
   workload_.remove(job);
   return true;
 }

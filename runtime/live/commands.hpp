@@ -7,6 +7,7 @@
 #include "live/files.hpp"
 #include "live/spool.hpp"
 #include "sandbox/channel.hpp"
+#include "sandbox/complaints.hpp"
 
 namespace remand {
 
@@ -24,6 +25,8 @@ class Commands {
   // From the caller of a foreground command: a signal, an overrun, or the pipes that it is done with.
   void hear_caller(const Visitor& visitor, const Json& message);
 
+  // Its caller sees the last of its output only after the result, and then asks what lay behind the complaints.
+  Json explain(const Json& request);
   // The foreground commands that are running.
   Json list() const;
   // Kills them all, and returns when they have gone. The answer describes each.
@@ -50,8 +53,12 @@ class Commands {
     std::optional<std::uint64_t> kill_at_ms;
     std::optional<std::string> why_killed;
     bool is_concluded = false;
+    // Of the output that the supervisor itself passes on.
+    std::unique_ptr<Complaints> complaints = std::make_unique<Complaints>();
+    std::array<Complaints::Stream, 3> scanned;
   };
 
+  void tell_callers(const Json& message, std::optional<CommandNumber> of_command) const;
   void grant_secrets(const Json& request, std::int64_t number);
   Command* find_running(const Json& request);
   void pass_output(Command& command, int stream);

@@ -7,6 +7,7 @@
 
 #include <csignal>
 
+#include "audit/keys.hpp"
 #include "base/digest.hpp"
 #include "live/supervisor.hpp"
 
@@ -137,11 +138,16 @@ Json resume(const Store& store, const Caller& caller, StartRequest request, Sand
   if (!differences.empty() && !request.updates)
     fail(code::manifest_changed, "sandbox ", printable(*requester.key),
          " has another manifest: ", join(differences, "; "), ". --update adopts this one, and keeps the files");
+  if (requester.keeps_recorded_manifest && differences.empty()) differences.emplace_back("a grant");
   if (differences.empty()) {
     const Json about = Json::object({{"owner", requester.owner}, {"key", requester.key}, {"labels", requester.labels}})
                            .merge(requester.about);
-    if (auto answer = ask_or_lock(folder, Json::object({{"op", "attach"}, {"about", about}})))
-      return answer->set("outcome", "connected");
+    const Json attach = Json::object({{"op", "attach"},
+                                      {"about", about},
+                                      {"context", requester.context},
+                                      {"traces", requester.traces},
+                                      {"signing_key", environment_value(signing_key_variable)}});
+    if (auto answer = ask_or_lock(folder, attach)) return answer->set("outcome", "connected");
   }
   // Before the stop, so that a manifest that cannot be honoured costs no running sandbox.
   Blueprint blueprint = make_blueprint(std::move(request.manifest), caller, store, folder.id);

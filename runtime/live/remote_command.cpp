@@ -29,9 +29,37 @@ Json await_result(Channel& channel, Console& console) {
       channel.send(Json::object({{"output_used", overrun->used}}));
     if (!is_spoken_to) continue;
     Json answer = channel.await_answer();
-    if (!answer["stopped"].boolean()) return answer;
-    console.hear_stop();
+    if (const Json* question = answer.find("question")) {
+      console.ask(*question);
+    } else if (const Json* request = answer.find("withdrawn")) {
+      console.withdraw(request->text());
+    } else if (answer["stopped"].boolean()) {
+      console.hear_stop();
+    } else {
+      return answer;
+    }
   }
+}
+
+Json with_inferred_denials(Channel& channel, const Json& answer, const Json& pid, const Strings& complaints) {
+  Json result = Json::object();
+  for (const auto& key : answer.keys()) {
+    if (key != "inquiry") result.set(key, answer[key]);
+  }
+  Json inquiry = answer["inquiry"];
+  if (complaints.empty() && inquiry["missed_paths"].items().empty()) return result;
+  try {
+    const Json found =
+        channel.call(inquiry.set("op", "explain").set("pid", pid).set_byte_list("complaints", complaints));
+    for (const char* key : {"denials", "notices"}) {
+      for (const Json& item : result.find(key) != nullptr ? found[key].items() : std::vector<Json>())
+        result.set(key, Json(result[key]).push(item));
+    }
+    if (result.find("audit") != nullptr) result.set("audit", Json(result["audit"]).set("head", found["head"]));
+  } catch (const Error&) {
+    // The sandbox has stopped meanwhile, which must not cost the caller its result.
+  }
+  return result;
 }
 
 }  // namespace
@@ -64,6 +92,7 @@ Json run_in_foreground(Channel& channel, Json request, bool capture) {
   } else if (answer["lingers"].boolean()) {
     channel.send(Json::object(), relay.open_outputs());
   }
+  answer = with_inferred_denials(channel, answer, started["pid"], relay.signals().complaints.take());
   if (capture) add_captured_output(answer, streams);
   return answer.set("pid", started["pid"]);
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/process.hpp"
 #include "base/signals.hpp"
 #include "base/units.hpp"
 #include "sandbox/task.hpp"
@@ -22,13 +23,15 @@ Supervisor::Supervisor(const Store& store, Blueprint blueprint, const Requester&
       workload_(sandbox_),
       files_(std::in_place, sandbox_, workload_, mounted_ns_),
       commands_(sandbox_, workload_, *files_),
+      grants_(sandbox_, workload_),
+      context_(requester.context),
       listener_(listen_in(sandbox_.folder().dir)),
       signals_(listen_for_signals({SIGTERM, SIGINT, SIGHUP})),
       started_ms_(elapsed_ms()),
       used_ms_(started_ms_) {
   block_signals({SIGPIPE});
   // Only now, so that a manifest that has failed to start is not the one that the next start must match.
-  sandbox_.record_manifest();
+  if (!requester.keeps_recorded_manifest) sandbox_.record_manifest();
   // Each command takes about ten. Init and the workload keep the caller's limit.
   raise_descriptor_limit();
 }
@@ -70,13 +73,16 @@ void Supervisor::serve() {
 
 void Supervisor::stop(const Json& how) {
   stop_listening_in(sandbox_.folder().dir);
+  // A mount point in the private home would be kept as a file of the sandbox's.
+  if (how["reason"].text() != "failure") grants_.end_mounts("stopped");
   files_.reset();
   sandbox_.halt();
   if (how["reason"].text() == "discard") return;
   close_history(sandbox_.folder(), sandbox_.record());
   const SandboxFolder& folder = sandbox_.folder();
-  sandbox_.finish(Json(how)
-                      .set("limits", to_json(sandbox_.blueprint().limits))
+  Json ending = how;
+  if (sandbox_.trace() != nullptr) ending.set("trace", sandbox_.trace()->describe());
+  sandbox_.finish(ending.set("limits", to_json(sandbox_.blueprint().limits))
                       .set("enforcement", describe_enforcement(sandbox_.blueprint()))
                       .merge(sandbox_.network().describe()),
                   [&](const ChangeSet& set) { return kept_findings(folder, set); });
@@ -112,8 +118,11 @@ void Supervisor::attend() {
   waits.add(signals_, [&](short) { ending_ = stopped_for("signal").set("signal", next_signal(signals_)); });
   commands_.add_to(waits);
   files_->add_to(waits);
+  grants_.add_to(waits);
   check_lifetime(waits);
   workload_.attend(std::move(waits));
+  if (const auto& reason = workload_.stop_reason(); reason && !ending_)
+    ending_ = stopped_for("breaker").set("message", *reason);
 
   if (Channel newcomer = has_newcomer ? accept_caller(listener_) : Channel()) {
     visitors_.push_back(std::make_shared<Channel>(std::move(newcomer)));
@@ -151,15 +160,15 @@ Json Supervisor::obey(const Visitor& visitor, const Json& request) {
   if (operation == "input") return commands_.lend_input(visitor, request), Json();
   if (operation == "ps") return Json::object({{"foreground", commands_.list()}});
   if (operation == "root") return visitor->send(Json::object(), {sandbox_.jail().root()}), Json();
+  if (operation == "explain") return commands_.explain(request);
+  if (operation == "grant") return grants_.add(request);
+  if (operation == "terms") return describe_terms();
   if (operation == "checkpoint") return checkpoint(request);
   if (operation == "rewind") return rewind(request);
   if (operation == "catch_up") return files_->catch_up(), Json::object();
   if (operation == "publish") return files_->publish(), Json::object();
   if (operation == "lease") return lend(visitor), Json();
-  if (operation == "attach") {
-    sandbox_.audit().record("attach", request["about"]);
-    return describe();
-  }
+  if (operation == "attach") return attach(request);
   if (operation == "refresh") {
     Json event = files_->refresh(Json::object({{"kind", "refresh"}}));
     sandbox_.audit().record(
@@ -173,6 +182,30 @@ Json Supervisor::obey(const Visitor& visitor, const Json& request) {
   stopper_ = visitor;
   std::erase(visitors_, visitor);
   return {};
+}
+
+Json Supervisor::attach(const Json& request) {
+  const std::string& key = request["signing_key"].text();
+  if ((request["traces"].boolean() && sandbox_.trace() == nullptr) ||
+      (!key.empty() && key != environment_value(signing_key_variable)))
+    fail(code::busy, "the sandbox is running without this --trace or --signing-key; stop it first");
+  sandbox_.audit().record("attach", request["about"]);
+  if (request["context"].keys().empty() || request["context"].dump() == context_.dump()) return describe();
+  context_ = request["context"];
+  if (Oversight* oversight = sandbox_.oversight()) oversight->replace_context(context_);
+  return describe();
+}
+
+// What a restart must carry over.
+Json Supervisor::describe_terms() {
+  const auto& lifetime_ms = sandbox_.blueprint().limits.lifetime_ms;
+  return Json::object({{"manifest", to_json(sandbox_.blueprint().manifest)},
+                       {"context", context_},
+                       {"traces", sandbox_.trace() != nullptr},
+                       {"signing_key", environment_value(signing_key_variable)},
+                       {"busy", workload_.is_busy()},
+                       {"tripped", sandbox_.oversight() != nullptr && sandbox_.oversight()->has_tripped()},
+                       {"left_ms", lifetime_ms ? Json(left_of(*lifetime_ms, elapsed_ms() - started_ms_)) : Json()}});
 }
 
 Json Supervisor::checkpoint(const Json& request) {
@@ -193,6 +226,7 @@ Json Supervisor::rewind(const Json& request) {
                       request.find("name") != nullptr ? std::optional(request.bytes("name")) : std::nullopt);
   sandbox_.audit().record("rewind", Json::object({{"restores", target}}).merge(request["about"]));
   const Json stopped = commands_.stop_all("the sandbox was rewound");
+  grants_.end_mounts("rewound");
   return files_->rewind(target, Json::object({{"kind", "rewind"}})).set("stopped", stopped);
 }
 
@@ -201,10 +235,11 @@ Json Supervisor::rewind(const Json& request) {
 void Supervisor::lend(const Visitor& visitor) {
   workload_.while_paused([&] {
     files_->catch_up();
-    visitor->send(Json::object(), {sandbox_.folder().dir.fd()});
-    while (visitor->fill()) {
-    }
-    sandbox_.audit().catch_up(sandbox_.folder().dir);
+    sandbox_.audit().lend([&] {
+      visitor->send(Json::object(), {sandbox_.folder().dir.fd()});
+      while (visitor->fill()) {
+      }
+    });
     files_->reload();
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "live/commands.hpp"
+#include "live/grants.hpp"
 
 namespace remand {
 
@@ -23,6 +24,8 @@ class Supervisor {
   Json obey(const Visitor& visitor, const Json& request);
   Json checkpoint(const Json& request);
   Json rewind(const Json& request);
+  Json attach(const Json& request);
+  Json describe_terms();
   void lend(const Visitor& visitor);
   void check_lifetime(Waits& waits);
   void stop(const Json& how);
@@ -32,6 +35,8 @@ class Supervisor {
   Workload workload_;
   std::optional<LiveFiles> files_;
   Commands commands_;
+  LiveGrants grants_;
+  Json context_;
   Fd listener_;
   Fd signals_;
   std::vector<Visitor> visitors_;

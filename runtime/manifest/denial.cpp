@@ -22,7 +22,8 @@ Denial Denial::from_json(const Json& json) {
 
 Json to_json(const Denial& denial) {
   return Json::object(
-      {{"action", denial.action}, {"target", denial.target}, {"reason", denial.reason}, {"grant", denial.grant}});
+             {{"action", denial.action}, {"target", denial.target}, {"reason", denial.reason}, {"grant", denial.grant}})
+      .merge(denial.details);
 }
 
 std::string describe(const Denial& denial) {

@@ -6,12 +6,14 @@
 namespace remand {
 
 struct Denial {
-  // resolve, connect, request or secret.
+  // resolve, connect, request, secret, exec, read, write, syscall or budget.
   std::string action;
   std::string target;
   std::string reason;
   // The smallest manifest fragment that lifts it. Empty when no grant would.
   Json grant = Json::object();
+  // Further fields for the log and the result, such as the rule.
+  Json details = Json::object();
 
   static Denial from_json(const Json& json);
 };

@@ -7,6 +7,7 @@
 #include "base/path.hpp"
 #include "manifest/budget_keys.hpp"
 #include "manifest/network_keys.hpp"
+#include "manifest/policy_files.hpp"
 #include "manifest/values.hpp"
 
 namespace remand {
@@ -80,8 +81,26 @@ void remove_variables(const Field& env, Manifest& manifest) {
   for (const auto& name : entries(env, "pass")) expect_removed(std::erase(manifest.env_pass, name.text()), name);
 }
 
+const Strings& tool_names() {
+  static const Strings names{"execute_command", "get_process_output", "kill_process", "read_file",  "write_file",
+                             "edit_file",       "list_files",         "diff",         "checkpoint", "rewind",
+                             "request_access"};
+  return names;
+}
+
+std::size_t drop_policy(const PolicyFile& file, Manifest& manifest) {
+  return std::erase_if(manifest.policies, [&](const PolicyFile& known) { return same_path(known.name, file.name); });
+}
+
 void apply_removals(const Field& remove, const PathBase& base, Manifest& manifest) {
-  remove.allow_keys({"mounts", "devices", "hide", "protect", "env", "budgets", "egress", "ports", "secrets"});
+  remove.allow_keys(
+      {"mounts", "devices", "hide", "protect", "env", "budgets", "egress", "ports", "secrets", "policies", "tools"});
+  for (const auto& entry : entries(remove, "tools")) {
+    if (!manifest.tools) manifest.tools = tool_names();
+    expect_removed(std::erase(*manifest.tools, tool_names()[entry.one_of(tool_names())]), entry);
+  }
+  for (const auto& entry : entries(remove, "policies"))
+    expect_removed(drop_policy(read_policy_entry(entry, base), manifest), entry);
   remove_from_network(remove, manifest.network);
   for (const auto& entry : entries(remove, "mounts")) {
     const std::string path = read_mount(entry, base).path;
@@ -102,9 +121,6 @@ void apply_removals(const Field& remove, const PathBase& base, Manifest& manifes
 }
 
 void refuse_unbuilt_keys(const Field& document) {
-  // Policies only narrow, so an empty list is honoured in full.
-  if (!document.list("policies").empty()) refuse_unbuilt(document.require("policies"));
-  if (const auto tools = document.find("tools")) refuse_unbuilt(*tools);
   const auto isolation = document.find("isolation");
   if (isolation && isolation->one_of({"namespaces", "gvisor"}) != 0) refuse_unbuilt(*isolation);
 }
@@ -157,6 +173,16 @@ void apply_fragment(const Field& document, const PathBase& base, Manifest& manif
     const bool is_file = names_a_file(syscalls->text());
     if (!is_file) syscalls->one_of(embedded_names("policies/syscalls"));
     manifest.syscalls = {.name = is_file ? base.resolve(*syscalls) : syscalls->text()};
+  }
+  if (document.find("tools")) {
+    Strings tools = manifest.tools.value_or(Strings());
+    for (const auto& entry : entries(document, "tools")) add_once(tools, tool_names()[entry.one_of(tool_names())]);
+    manifest.tools = std::move(tools);
+  }
+  for (const auto& entry : entries(document, "policies")) {
+    PolicyFile file = read_policy_entry(entry, base);
+    drop_policy(file, manifest);
+    manifest.policies.push_back(std::move(file));
   }
   read_network(document, base, manifest.network);
   if (const auto budgets = document.find("budgets")) read_budgets(*budgets, manifest.budgets);

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
+#include "manifest/ceiling.hpp"
 #include "manifest/fragment.hpp"
 #include "manifest/network_keys.hpp"
 #include "manifest/values.hpp"
@@ -97,6 +98,22 @@ void read_network_files(Manifest& manifest) {
   }
 }
 
+void check_policies(Manifest& manifest) {
+  for (const auto* files : {&manifest.policies, &manifest.ceiling_policies}) {
+    for (const Policy& policy : parse_policies(*files)) {
+      const std::string program =
+          policy.notify.empty() || !policy.notify[0].starts_with('/') ? "" : real_path_so_far(policy.notify[0]);
+      if (!program.empty() && is_below(program, real_path_so_far(manifest.workspace.path)))
+        add_once(manifest.protect, program);
+      // A rule can see a request only if the sandbox trusts the gateway to read it.
+      for (const PolicyRule& rule : policy.rules) {
+        if (rule.kinds[static_cast<std::size_t>(ActionKind::request)] && manifest.network.opens_anything())
+          manifest.network.can_grow = true;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 ManifestFile describe_manifest_file(const std::string& path, std::string_view content) {
@@ -120,8 +137,14 @@ Manifest load_manifest(const ManifestRequest& request) {
     syscalls.text = read_document(syscalls.name);
     manifest.files.push_back(describe_manifest_file(syscalls.name, *syscalls.text));
   }
+  for (PolicyFile& file : manifest.policies) {
+    read_content(file);
+    if (file.source) manifest.files.push_back(*file.source);
+  }
   check_network(manifest);
   read_network_files(manifest);
+  if (!request.is_history) apply_ceilings(manifest, request.home, request.default_budgets);
+  check_policies(manifest);
   return manifest;
 }
 

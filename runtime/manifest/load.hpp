@@ -1,6 +1,7 @@
 // From `-m` and the flags to the effective manifest.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -27,6 +28,10 @@ struct ManifestRequest {
   std::optional<std::string> workspace;
   std::string current_directory;
   std::string home;
+  // Asked only under a ceiling, which may lower a default and must not raise one.
+  std::function<Budgets()> default_budgets = [] { return Budgets(); };
+  // It is only for comparing with, so no ceiling applies.
+  bool is_history = false;
 };
 
 Manifest load_manifest(const ManifestRequest& request);

@@ -2,6 +2,7 @@
 
 #include "manifest/budget_keys.hpp"
 #include "manifest/network_keys.hpp"
+#include "manifest/policy_files.hpp"
 
 namespace remand {
 
@@ -50,6 +51,8 @@ Json to_json(const Manifest& manifest) {
       .set("syscalls", manifest.syscalls.name)
       .merge(to_json(manifest.network))
       .set("budgets", to_json(manifest.budgets));
+  if (manifest.tools) json.set("tools", *manifest.tools);
+  if (!manifest.policies.empty()) json.set("policies", to_json(manifest.policies));
   return json;
 }
 

@@ -53,6 +53,16 @@ struct ManifestFile {
   std::string sha256;
 };
 
+struct PolicyFile {
+  // A shipped rule set, or the path of a file.
+  std::string name;
+  // The SHA-256 that it must keep. Empty: a live sandbox follows its edits.
+  std::string pin;
+  std::string text;
+  // Absent for a shipped one.
+  std::optional<ManifestFile> source;
+};
+
 struct SyscallChoice {
   // A shipped profile, or the path of a file.
   std::string name = "default";
@@ -75,7 +85,13 @@ struct Manifest {
   SyscallChoice syscalls;
   NetworkGrants network;
   Budgets budgets;
+  // Those that an agent is offered. Absent: all.
+  std::optional<Strings> tools;
+  std::vector<PolicyFile> policies;
   std::vector<ManifestFile> files;
+  // The ceilings that it was held to, and their policies.
+  Strings ceilings;
+  std::vector<PolicyFile> ceiling_policies;
 };
 
 // Itself a valid manifest.

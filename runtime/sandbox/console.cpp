@@ -5,8 +5,10 @@
 
 #include <csignal>
 
+#include "base/error.hpp"
 #include "base/signals.hpp"
 #include "base/units.hpp"
+#include "host/caller.hpp"
 
 namespace remand {
 namespace {
@@ -29,9 +31,46 @@ bool is_ignored_hangup(int number) {
 Console::Console(const StreamOptions& options, Controls controls)
     : controls_(std::move(controls)), signals_(take_over_signals()), relay_(options) {}
 
+void Console::ask(const Json& question) {
+  if (Prompt::is_possible()) return questions_.push_back(question);
+  const std::string& request = question["id"].text();
+  try_write_all(standard_error, cat("remand: waiting for `remand approve ", request, "` or `remand refuse ", request,
+                                    "`: ", describe_question(question), '\n'));
+}
+
+void Console::withdraw(const std::string& request) {
+  if (!questions_.empty() && questions_.front()["id"].text() == request) end_prompt();
+  std::erase_if(questions_, [&](const Json& question) { return question["id"].text() == request; });
+}
+
+void Console::end_prompt() {
+  prompt_.reset();
+  relay_.signals().is_held = false;
+}
+
+void Console::attend_to_prompt(Waits& waits) {
+  if (questions_.empty()) return;
+  relay_.signals().is_held = true;
+  if (!prompt_ && relay_.signals().at_caller != 0) return waits.limit(20);
+  if (!prompt_) prompt_.emplace(questions_.front());
+  waits.add(prompt_->keyboard(), [this](short) {
+    const auto answer = prompt_ ? prompt_->read() : std::nullopt;
+    if (!answer) return;
+    const Json question = questions_.front();
+    withdraw(question["id"].text());
+    try {
+      answer_request(find_state_directory(find_caller()), question["owner"].text(), question["id"].text(), *answer);
+    } catch (const Error& error) {
+      // Another answer came first.
+      if (error.code() != code::not_found) throw;
+    }
+  });
+}
+
 void Console::add_to(Waits& waits) {
+  attend_to_prompt(waits);
   // A shell's `fg` sends no signal to a job that is running.
-  if (Terminal* terminal = relay_.terminal(); terminal != nullptr && terminal->awaits_foreground()) {
+  if (Terminal* terminal = relay_.terminal(); terminal != nullptr && terminal->awaits_foreground() && !prompt_) {
     terminal->claim();
     waits.limit(100);
   }
@@ -63,6 +102,7 @@ void Console::hear_signal() {
 
 // Zero stops remand's whole process group, as Ctrl-Z would have on a terminal that was not raw.
 void Console::suspend(pid_t whom) {
+  end_prompt();
   Terminal* terminal = relay_.terminal();
   controls_.suspend(SIGSTOP);
   if (terminal != nullptr) terminal->release();
@@ -75,6 +115,7 @@ void Console::suspend(pid_t whom) {
 }
 
 void Console::finish(CommandResult& result) {
+  end_prompt();
   // A slow reader is waited for, as the command itself would have waited, until remand is told to go.
   constexpr int patience_after_kill_ms = 1000;
   const sigset_t fatal = signal_set({SIGINT, SIGTERM, SIGHUP, SIGQUIT});

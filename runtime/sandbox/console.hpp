@@ -1,7 +1,10 @@
 // The caller's side of a command: its streams, its terminal, and the signals that are meant for it.
 #pragma once
 
+#include <deque>
+
 #include "base/waits.hpp"
+#include "referee/prompt.hpp"
 #include "sandbox/relay.hpp"
 #include "sandbox/result.hpp"
 
@@ -19,6 +22,13 @@ class Console {
   // From here on, the signals that remand forwards no longer end remand itself.
   Console(const StreamOptions& options, Controls controls);
 
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console() { end_prompt(); }
+
+  // Puts a request for approval to the person at the terminal or, without one, names it on standard error.
+  void ask(const Json& question);
+  void withdraw(const std::string& request);
   Relay& relay() { return relay_; }
 
   void add_to(Waits& waits);
@@ -31,12 +41,17 @@ class Console {
 
  private:
   void hear_signal();
+  void attend_to_prompt(Waits& waits);
+  void end_prompt();
   void suspend(pid_t whom);
 
   Controls controls_;
   Fd signals_;
   Relay relay_;
   bool has_overrun_ = false;
+  // The prompt is for the first.
+  std::deque<Json> questions_;
+  std::optional<Prompt> prompt_;
 };
 
 }  // namespace remand

@@ -13,12 +13,17 @@ constexpr std::size_t most_shown = 20;
 constexpr std::uint64_t most_logged_repeats = 10;
 constexpr std::uint64_t extra_record_interval_ms = 10'000;
 
+// Each rule has room of its own, so that a flood against one does not hide the first breach of another.
+std::string kind_of(const Denial& denial) {
+  return cat(denial.action, '\0', denial.details["policy"].text(), '\0', denial.details["rule"].text());
+}
+
 }  // namespace
 
 std::uint64_t DenialTally::add(const Denial& denial, bool is_shared) {
   const std::string key = cat(denial.action, '\0', denial.target, '\0', denial.reason);
   if (!places_.contains(key)) {
-    std::size_t& listed = listed_by_action_[denial.action];
+    std::size_t& listed = listed_by_action_[kind_of(denial)];
     if (listed == most_listed_of_an_action) {
       ++unlisted_;
       return 0;
@@ -51,6 +56,8 @@ Strings DenialTally::describe_all() const {
   Strings lines;
   for (std::size_t at = 0; at < std::min(distinct_.size(), most_shown); ++at) {
     const Counted& entry = distinct_[at];
+    // The command's own outcome says that, whatever came before it.
+    if (entry.denial.action == "budget") continue;
     lines.push_back(cat(entry.is_shared ? "for this command or one beside it: " : "", describe(entry.denial)));
   }
   if (distinct_.size() > most_shown) {
@@ -68,11 +75,13 @@ void Denials::add(const Denial& denial, std::optional<CommandNumber> command) {
     if (command.value_or(number) == number)
       is_news = tally.add(denial, !command && running_.size() > 1) == 1 || is_news;
   }
-  if (is_news || (count == 0 && may_log_beyond_limit(denial.action))) {
+  if (is_news || (count == 0 && may_log_beyond_limit(kind_of(denial)))) {
     Json record = to_json(denial);
     audit_.record("deny", command ? record.set("command", *command) : record);
   } else {
     ++unlogged_;
+    if (denial.details.find("decision") != nullptr)
+      ++unlogged_by_rule_[{denial.details["policy"].text(), denial.details["rule"].text()}];
   }
   if (observer_) observer_(denial);
 }
@@ -98,7 +107,12 @@ DenialTally Denials::end(CommandNumber command) {
 }
 
 void Denials::close() {
-  if (unlogged_ != 0) audit_.record("omitted", Json::object({{"denials", std::exchange(unlogged_, 0)}}));
+  if (unlogged_ == 0) return;
+  Json record = Json::object({{"denials", std::exchange(unlogged_, 0)}});
+  Json by_rule = Json::array();
+  for (const auto& [cited, count] : std::exchange(unlogged_by_rule_, {}))
+    by_rule.push(Json::object({{"policy", cited.first}, {"rule", cited.second}, {"count", count}}));
+  audit_.record("omitted", by_rule.items().empty() ? record : record.set("by_rule", by_rule));
 }
 
 }  // namespace remand

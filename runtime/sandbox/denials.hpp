@@ -68,6 +68,7 @@ class Denials {
   Observer observer_;
   std::map<std::string, std::uint64_t> last_extra_record_ms_;
   std::uint64_t unlogged_ = 0;
+  std::map<std::pair<std::string, std::string>, std::uint64_t> unlogged_by_rule_;
 };
 
 }  // namespace remand

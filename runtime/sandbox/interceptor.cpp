@@ -11,41 +11,19 @@
 
 #include "base/path.hpp"
 #include "base/units.hpp"
+#include "sandbox/inside_paths.hpp"
 #include "sandbox/remote_process.hpp"
+#include "syscalls/refusals.hpp"
 
 namespace remand {
+
 namespace {
 
-// The kernel's own limit, unless the stack limit was raised.
-constexpr std::size_t most_argument_bytes = 2 * mebibyte;
-
-Fd open_inside(FdView root, const std::string& path, int flags, std::uint64_t resolve = 0) {
-  return open_resolved(root, path.c_str(), O_PATH | flags, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | resolve);
-}
-
-// The path without symlinks, if it names a directory.
-std::optional<std::string> exact_directory(FdView root, const std::string& path, int flags) {
-  const Fd directory = open_inside(root, path, O_DIRECTORY | flags);
-  return directory ? RemoteProcess(::getpid()).path_of(directory.number()) : std::nullopt;
-}
-
-// /proc/self means nothing to the supervisor, so absence behind a symlink proves nothing, unless the
-// symlink led to a directory.
-bool is_surely_absent(FdView root, const std::string& path) {
-  if (!path.starts_with('/') || path.ends_with('/')) return false;
-  const Fd folder = open_inside(root, std::string(parent_of(path)), O_DIRECTORY);
-  if (!folder) return !open_inside(root, path, 0, RESOLVE_NO_SYMLINKS) && errno == ENOENT;
-  Status status{};
-  return ::fstatat(folder.number(), std::string(name_of(path)).c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 &&
-         errno == ENOENT;
-}
-
-std::optional<std::string> absolute_path(RemoteProcess& process, int directory, std::uint64_t address) {
-  auto path = process.read_string(address, PATH_MAX);
-  if (!path || path->starts_with('/')) return path;
-  const auto start = process.path_of(directory);
-  if (!start) return std::nullopt;
-  return join_path(*start, *path);
+bool is_rename(int number) {
+#ifdef SYS_rename
+  if (number == SYS_rename) return true;
+#endif
+  return number == SYS_renameat || number == SYS_renameat2;
 }
 
 }  // namespace
@@ -61,16 +39,31 @@ std::optional<Overrun> Interceptor::serve() {
   seccomp_notif call{};
   if (::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return std::nullopt;
   if (!is_launching()) launching_.close();
-  if (launching_) {
-    answer(call.id);
-  } else if (call.data.nr == SYS_fallocate) {
+  // Before all else: such a call is here only to be explained, and must never go on.
+  if (const int error = error_for(context_.sandbox.blueprint().profile.program, call.data))
+    return refuse_call(call, error), std::nullopt;
+  if (context_.sandbox.trace() != nullptr) trace_call(call);
+  const int number = call.data.nr;
+  const bool is_exec = number == SYS_execve || number == SYS_execveat;
+  if (is_exec) {
+    launching_ ? serve_own_exec(call) : serve_exec(call);
+  } else if (!launching_ && number == SYS_fallocate) {
     return serve_preallocation(call);
-  } else if (call.data.nr == SYS_execve || call.data.nr == SYS_execveat) {
-    serve_exec(call);
-  } else {
+  } else if (!launching_ && is_rename(number)) {
     serve_rename(call);
+  } else {
+    answer(call.id);
   }
   return std::nullopt;
+}
+
+std::optional<CommandNumber> Interceptor::command() const {
+  const Json* number = context_.tag.find("command");
+  return number != nullptr ? std::optional(number->integer()) : std::nullopt;
+}
+
+bool Interceptor::is_waiting(std::uint64_t call) const {
+  return ::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_ID_VALID, &call) == 0;
 }
 
 std::optional<Overrun> Interceptor::serve_preallocation(const seccomp_notif& call) {
@@ -105,34 +98,9 @@ void Interceptor::answer(std::uint64_t call, int error) const {
   ::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
-void Interceptor::serve_exec(const seccomp_notif& call) {
-  RemoteProcess process(static_cast<pid_t>(call.pid));
-  const bool has_directory = call.data.nr == SYS_execveat;
-  const auto* arguments = call.data.args + (has_directory ? 1 : 0);
-  const auto path = has_directory ? absolute_path(process, static_cast<int>(call.data.args[0]), arguments[0])
-                                  : process.read_string(arguments[0], PATH_MAX);
-
-  // A search of PATH tries many files that are not there. To keep them out of the log, the answer
-  // comes from here: letting the call go on would run a file made in the meantime, unlogged.
-  const Fd root = process.open_root();
-  if (path && root && is_surely_absent(root, *path)) return answer(call.id, ENOENT);
-
-  const auto argv = process.read_strings(arguments[1], most_argument_bytes);
-  Json record = Json::object();
-  record.set_byte_list("argv", argv.items)
-      .set_bytes("path", path.value_or(""))
-      .set_bytes("cwd", process.path_of(AT_FDCWD).value_or(""));
-  if (!path || !argv.is_whole) record.set("incomplete", true);
-  // If the thread has died, its id may be another's by now, and so may what was read.
-  std::uint64_t id = call.id;
-  if (::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_ID_VALID, &id) != 0) return;
-  context_.audit.record("exec", record.merge(context_.tag));
-  answer(call.id);
-}
-
 // Only a directory that an overlay's lower layer has too can be stuck.
 std::optional<std::string> Interceptor::stuck_directory(const std::string& path) const {
-  auto exact = exact_directory(context_.jail.root(), path, O_NOFOLLOW);
+  auto exact = exact_path(context_.jail.root(), path, O_DIRECTORY | O_NOFOLLOW);
   const Grant* grant = exact ? context_.plan.grant_at(*exact) : nullptr;
   if (grant == nullptr || grant->means != Grant::Means::overlay || grant->mode == MountMode::read_only ||
       grant->path == *exact)
@@ -160,7 +128,7 @@ void Interceptor::serve_rename(const seccomp_notif& call) {
   if (repair.directories.empty()) return answer(call.id);
   // A move to another mount fails whatever is rebuilt, and `mv` then copies.
   const auto destination =
-      exact_directory(context_.jail.root(), std::string(parent_of(normalise_path(path_at(1).value_or("/")))), 0);
+      exact_path(context_.jail.root(), std::string(parent_of(normalise_path(path_at(1).value_or("/")))), O_DIRECTORY);
   if (destination && context_.plan.grant_at(*destination) != context_.plan.grant_at(repair.directories[0]))
     return answer(call.id);
   repairs_.push_back(std::move(repair));

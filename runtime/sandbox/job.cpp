@@ -8,6 +8,8 @@
 
 #include "base/path.hpp"
 #include "base/units.hpp"
+#include "manifest/values.hpp"
+#include "sandbox/inside_paths.hpp"
 
 namespace remand {
 namespace {
@@ -22,6 +24,25 @@ Strings environment_for(Sandbox& sandbox, const Order& order, std::optional<Comm
     environment.push_back(variable);
   }
   return environment;
+}
+
+// Finds the program as execvp will.
+Action action_of(Sandbox& sandbox, const Order& order) {
+  const std::string& name = order.argv.at(0);
+  std::string search = "/bin:/usr/bin";
+  for (const Strings* variables : {&sandbox.blueprint().plan.environment, &order.environment}) {
+    for (const std::string& variable : *variables) {
+      if (variable.starts_with("PATH=")) search = variable.substr(5);
+    }
+  }
+  std::string path = name;
+  for (const std::string_view folder : split(contains(name, "/") ? std::string_view() : search, ':')) {
+    path = join_path(folder, name);
+    if (!path.starts_with('/')) path = join_path(order.directory, path);
+    if (is_program(sandbox.jail().root(), path)) break;
+  }
+  return Action::exec(order.argv, normalise_path(path), exact_path(sandbox.jail().root(), path).value_or(""),
+                      normalise_path(order.directory));
 }
 
 }  // namespace
@@ -72,7 +93,9 @@ void Job::add_to(Waits& waits) {
     waits.add(interceptor_->listener(), [this](short events) {
       if ((events & POLLIN) != 0) exceed(interceptor_->serve());
       // No process uses the filter any more.
-      if ((events & POLLHUP) != 0) interceptor_.reset();
+      if ((events & POLLHUP) == 0) return;
+      named_paths_.assign(interceptor_->named_paths().begin(), interceptor_->named_paths().end());
+      interceptor_.reset();
     });
   }
   waits.add(prepared_.channel, [this](short) { hear_channel(); });
@@ -119,7 +142,8 @@ void Job::hear_channel() {
   ward_.ancestor = message.parent;
   interceptor_.emplace(std::move(attached[0]), std::move(attached[1]),
                        Interceptor::Context{sandbox_.blueprint().plan, sandbox_.jail(), sandbox_.audit(), watchdog_,
-                                            cgroup_ ? cgroup_->fd() : FdView(), tag_});
+                                            cgroup_ ? cgroup_->fd() : FdView(), tag_, sandbox_, result_.denial,
+                                            [this] { return action_of(sandbox_, order_); }});
   for (const int number : std::exchange(early_signals_, {})) signal(number);
 }
 
@@ -148,12 +172,34 @@ void Job::hear(const Message& message) {
   is_stopped_ = has_terminal_ && !watchdog_.has_stopped_workload();
 }
 
+void Job::find_missed_paths() {
+  if (interceptor_) named_paths_.assign(interceptor_->named_paths().begin(), interceptor_->named_paths().end());
+  for (std::size_t at = 0; at < std::min<std::size_t>(order_.argv.size(), 64); ++at) {
+    for (const std::string& path : paths_in(order_.argv[at]))
+      named_paths_.push_back(path.starts_with('/') ? path : join_path(order_.directory, path));
+  }
+  for (const std::string& path : std::exchange(named_paths_, {})) {
+    if (is_surely_absent(sandbox_.jail().root(), normalise_path(path)))
+      add_once(result_.missed_paths, normalise_path(path));
+  }
+}
+
+void Job::deny(const std::string& reason) {
+  if (!has_ended_) result_.denial = reason;
+  kill();
+}
+
 void Job::end(int wait_status) {
   has_ended_ = true;
   if (!is_launched()) return;
   result_.wall_ms = elapsed_ms() - started_ms_.value_or(0);
   if (WIFSIGNALED(wait_status)) result_.signal = WTERMSIG(wait_status);
   result_.status = WEXITSTATUS(wait_status);
+  if (result_.signal == SIGSYS)
+    sandbox_.network().denials().add(
+        {"syscall", "32-bit", "no profile allows a system call of another architecture"},
+        tag_.find("command") != nullptr ? std::optional(tag_["command"].integer()) : std::nullopt);
+  if (result_.status != 0 && !is_killed_ && !result_.denial) find_missed_paths();
   // A command that a budget has killed, or has refused a fork, seems to end by itself.
   if (!result_.overrun) watchdog_.check_at_end(ward_, wait_status == 0);
   exceed(ward_.overrun);

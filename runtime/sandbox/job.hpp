@@ -44,6 +44,8 @@ class Job {
   void signal(int number);
   // Ends the command and all that it started.
   void kill();
+  // The same, on a policy's word.
+  void deny(const std::string& reason);
   void exceed(std::optional<Overrun> overrun);
 
   bool is_launched() const { return started_ms_.has_value(); }
@@ -71,6 +73,7 @@ class Job {
   void hear(const Message& message);
   void hear_fault(const Fault& fault);
   void end(int wait_status);
+  void find_missed_paths();
   std::optional<std::uint64_t> wall_limit_ms() const;
 
   Sandbox& sandbox_;
@@ -85,6 +88,7 @@ class Job {
   std::optional<std::uint64_t> started_ms_;
   int process_ = 0;
   std::vector<int> early_signals_;
+  Strings named_paths_;
   bool has_terminal_ = false;
   bool is_stopped_ = false;
   bool has_ended_ = false;

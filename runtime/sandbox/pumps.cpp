@@ -24,6 +24,22 @@ bool await(FdView fd, short events, const PumpSignals& signals) {
   return watched[1].revents == 0;
 }
 
+class Turn {
+ public:
+  explicit Turn(PumpSignals& signals) : signals_(signals) {
+    for (++signals.at_caller; signals.is_held; ++signals.at_caller) {
+      --signals.at_caller;
+      ::usleep(20'000);
+    }
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { --signals_.at_caller; }
+
+ private:
+  PumpSignals& signals_;
+};
+
 // Returns how much was written before the end was asked for.
 std::size_t feed(FdView destination, std::string_view bytes, const PumpSignals& signals) {
   std::size_t sent = 0;
@@ -78,6 +94,7 @@ std::string Capture::text() const {
 
 void pump_output(Fd& source, FdView destination, Capture& capture, PumpSignals& signals) {
   Buffer buffer;
+  Complaints::Stream stream;
   // The largest pipe that a user may make. It keeps a background writer from holding up the end.
   auto left_to_drain = static_cast<ssize_t>(mebibyte);
   while (left_to_drain >= 0) {
@@ -91,6 +108,8 @@ void pump_output(Fd& source, FdView destination, Capture& capture, PumpSignals& 
     const std::string_view allowed(
         buffer.data(), std::min<std::uint64_t>(got, signals.output_limit - std::min(before, signals.output_limit)));
     if (allowed.size() < static_cast<std::size_t>(got)) raise_event(signals.over_limit);
+    signals.complaints.scan(stream, allowed);
+    const Turn turn(signals);
     // With the pipe closed, the command gets the SIGPIPE that it would get outside.
     if (!destination) {
       capture.add(allowed);
@@ -122,7 +141,11 @@ void pump_input_to_pipe(Fd destination, FdView unread, PumpSignals& signals) {
 void pump_input_to_terminal(FdView master, char suspend_key, char end_of_file_key, PumpSignals& signals) {
   std::array<char, 4096> buffer;
   while (await(standard_input, POLLIN, signals)) {
+    std::optional<Turn> turn(std::in_place, signals);
+    // A prompt may have taken the keys meanwhile.
+    if (!is_readable(standard_input)) continue;
     const ssize_t got = ::read(standard_input.number(), buffer.data(), buffer.size());
+    turn.reset();
     if (got <= 0) {
       if (got == 0) feed(master, {&end_of_file_key, 1}, signals);
       // A background job gets EIO, and a terminal that has hung up is readable for ever.

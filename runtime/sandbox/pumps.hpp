@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/fd.hpp"
+#include "sandbox/complaints.hpp"
 
 namespace remand {
 
@@ -36,6 +37,10 @@ struct PumpSignals {
   Fd finishing = make_event();
   // When the suspend key was last typed, by `elapsed_ms`.
   std::atomic<std::uint64_t> suspend_typed_at = 0;
+  // While a prompt has the caller's terminal, no pump starts to read or write there. `at_caller` counts those that are.
+  std::atomic<bool> is_held = false;
+  std::atomic<int> at_caller = 0;
+  Complaints complaints;
 };
 
 // Both ends on the sandbox's side are non-blocking. With no `destination`, output goes to `capture`.

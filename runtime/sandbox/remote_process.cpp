@@ -36,6 +36,14 @@ std::optional<std::string> RemoteProcess::read_string(std::uint64_t address, std
   return text;
 }
 
+std::optional<std::uint64_t> RemoteProcess::read_number(std::uint64_t address) {
+  std::uint64_t number = 0;
+  const std::string_view bytes = page_from(address);
+  if (bytes.size() < sizeof number) return std::nullopt;
+  std::memcpy(&number, bytes.data(), sizeof number);
+  return number;
+}
+
 RemoteProcess::StringList RemoteProcess::read_strings(std::uint64_t address, std::size_t limit) {
   // The pointers first, since they and the strings seldom share a page.
   std::vector<std::uint64_t> pointers;

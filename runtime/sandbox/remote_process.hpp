@@ -20,6 +20,7 @@ class RemoteProcess {
   // Stops at `limit` bytes. Nothing when the memory cannot be read.
   std::optional<std::string> read_string(std::uint64_t address, std::size_t limit);
 
+  std::optional<std::uint64_t> read_number(std::uint64_t address);
   struct StringList {
     Strings items;
     bool is_whole = false;

@@ -7,11 +7,12 @@ namespace remand {
 Json describe_outcome(const CommandResult& result) {
   const auto& overrun = result.overrun;
   return Json::object({{"outcome", overrun          ? "over_budget"
+                                   : result.denial  ? "denied"
                                    : result.failure ? "failed"
                                    : result.signal  ? "signalled"
                                                     : "exited"},
                        {"exit_code", result.exit_code()},
-                       {"signal", overrun ? std::nullopt : result.signal},
+                       {"signal", overrun || result.denial ? std::nullopt : result.signal},
                        {"budget", overrun ? Json(overrun->budget) : Json()}});
 }
 
@@ -26,6 +27,7 @@ Json describe_usage(const CommandResult& result) {
 
 std::optional<std::string> explain_outcome(const CommandResult& result) {
   if (result.overrun) return describe(*result.overrun);
+  if (result.denial) return result.denial;
   if (result.failure) return result.failure->what();
   if (result.signal == SIGSYS) return "ended by SIGSYS, which is the sandbox's answer to a 32-bit system call";
   return result.exec_error;

@@ -14,6 +14,7 @@ namespace remand {
 inline constexpr std::int64_t result_format_version = 1;
 inline constexpr int exit_over_budget = 124;
 inline constexpr int exit_failed = 125;
+inline constexpr int exit_denied = 126;
 
 struct CommandResult {
   int status = 0;
@@ -23,12 +24,18 @@ struct CommandResult {
   std::optional<std::string> exec_error;
   // Why remand could not start it.
   std::optional<Error> failure;
+  // Why a policy did not let it start, or ended it.
+  std::optional<std::string> denial;
+  // After a failure: paths in its arguments, or in its children's, that are absent inside.
+  Strings missed_paths;
   std::uint64_t wall_ms = 0;
   Usage usage;
   Capture output;
   Capture errors;
 
-  int exit_code() const { return overrun ? exit_over_budget : failure ? exit_failed : signal ? 128 + *signal : status; }
+  int exit_code() const {
+    return overrun ? exit_over_budget : denial ? exit_denied : failure ? exit_failed : signal ? 128 + *signal : status;
+  }
 };
 
 // The fields `outcome`, `exit_code`, `signal` and `budget`.

@@ -1,6 +1,7 @@
 #include "sandbox/sandbox.hpp"
 
 #include "base/error.hpp"
+#include "base/path.hpp"
 #include "base/units.hpp"
 #include "changes/layers.hpp"
 #include "doctor/diagnosis.hpp"
@@ -28,6 +29,28 @@ Json& set_manifest(Json& record, const Blueprint& blueprint) {
   return record.set("manifest", to_json(blueprint.manifest))
       .set("manifest_files", to_json(blueprint.manifest.files))
       .set_bytes("workspace", blueprint.facts.mounts.at(0).source.path);
+}
+
+// Nothing tells how much more the command would have needed, so this is twice what it had reached.
+Json grant_for(const Overrun& overrun) {
+  if (!overrun.remedy.empty()) return Json::object();
+  const auto raised = [&](const auto& parse) {
+    return 2 * std::max(parse(overrun.limit).value_or(0), parse(overrun.used).value_or(0));
+  };
+  const auto rounded_up = [](std::uint64_t amount, std::uint64_t unit) {
+    return amount < unit ? amount : (amount + unit - 1) / unit * unit;
+  };
+  Json amount;
+  if (overrun.budget == "processes") {
+    amount = std::min<std::uint64_t>(raised([](std::string_view text) { return parse_number(text); }), 4'194'304);
+  } else if (parse_duration(overrun.limit)) {
+    amount = format_duration(rounded_up(raised(parse_duration), 1000));
+  } else if (overrun.budget != "cpus" && parse_size(overrun.limit)) {
+    amount = format_size(rounded_up(rounded_up(raised(parse_size), kibibyte), mebibyte));
+  } else {
+    return Json::object();
+  }
+  return Json::object({{"budgets", Json::object({{overrun.budget, amount}})}});
 }
 
 }  // namespace
@@ -65,6 +88,7 @@ Sandbox::Sandbox(const Store& store, Blueprint blueprint, const Requester& reque
 }
 
 void Sandbox::start(const Store& store, const Requester& requester) {
+  blueprint_.profile.traces = requester.traces;
   try {
     raise_jail(store, requester);
   } catch (const Error& error) {
@@ -73,6 +97,31 @@ void Sandbox::start(const Store& store, const Requester& requester) {
   }
   // Last, because this fetches the secrets, and each init is a copy of this process.
   network_ = std::make_unique<Network>(blueprint_, *jail_, *audit_, requester.owner);
+  if (requester.traces) trace_ = std::make_unique<Trace>(blueprint_, *audit_);
+  if (!blueprint_.manifest.policies.empty() || !blueprint_.manifest.ceiling_policies.empty())
+    oversight_ = std::make_unique<Oversight>(
+        blueprint_, Oversight::Identity{store.path(), requester.owner, requester.key, requester.context}, *audit_,
+        *network_);
+  audit_->observe([this](std::string_view type, const Json& fields) {
+    if (trace_) trace_->hear(type, fields);
+    if (oversight_) oversight_->hear(type, fields);
+  });
+}
+
+std::vector<Denial> Sandbox::infer_denials(const Strings& complaints, const Strings& missed_paths,
+                                           const std::string& directory, std::optional<CommandNumber> command) {
+  if (trace_) return {};
+  std::vector<Denial> denials = explain_complaints(blueprint_, complaints, directory);
+  for (const std::string& path : denials.empty() ? missed_paths : Strings()) {
+    if (auto denial = explain_path(blueprint_, path, Intent::read))
+      denials.emplace_back(std::move(*denial)).details.set("inferred", true);
+  }
+  for (Denial& denial : denials) {
+    const Json cleaned = network_->secrets().redacted(to_json(denial));
+    denial = {denial.action, cleaned["target"].text(), cleaned["reason"].text(), cleaned["grant"], denial.details};
+    network_->denials().add(denial, command);
+  }
+  return denials;
 }
 
 void Sandbox::record_manifest() { folder_.write(record_file_name, set_manifest(record_, blueprint_)); }
@@ -146,9 +195,12 @@ void Sandbox::log_overrun(const Overrun& overrun, const Json& more) {
                                          {"used", overrun.used},
                                          {"mechanism", describe_enforcement(blueprint_)[overrun.budget]}})
                                .merge(more));
+  const auto command = more.find("command") != nullptr ? std::optional(more["command"].integer()) : std::nullopt;
+  network_->denials().add({"budget", overrun.budget, describe(overrun), grant_for(overrun)}, command);
 }
 
 JailUsage Sandbox::halt() {
+  if (oversight_) oversight_->close();
   if (cgroup_) cgroup_->kill_workload();
   const JailUsage usage = jail_->stop();
   network_->close();

@@ -10,6 +10,8 @@
 #include "sandbox/blueprint.hpp"
 #include "sandbox/ending.hpp"
 #include "sandbox/network.hpp"
+#include "sandbox/oversight.hpp"
+#include "sandbox/trace.hpp"
 
 namespace remand {
 
@@ -23,6 +25,11 @@ struct Requester {
   std::optional<std::string> key;
   // More fields for the `start` record.
   Json about = Json::object();
+  // For the policies' rules. It is stored nowhere as it is, since it may be sensitive.
+  Json context = Json::object();
+  bool traces = false;
+  // The manifest has a grant in it, which must not outlast this start.
+  bool keeps_recorded_manifest = false;
 };
 
 // What a sandbox's folder says of it from the start.
@@ -47,6 +54,12 @@ class Sandbox {
   Network& network() { return *network_; }
   AuditLog& audit() { return *audit_; }
 
+  // Null without a policy, and without --trace.
+  Oversight* oversight() { return oversight_.get(); }
+  Trace* trace() { return trace_.get(); }
+  // Lists the denials behind a command's complaints or, if there are none, behind the paths that it named.
+  std::vector<Denial> infer_denials(const Strings& complaints, const Strings& missed_paths,
+                                    const std::string& directory, std::optional<CommandNumber> command);
   WatchedSandbox to_watch();
   void log_overrun(const Overrun& overrun, const Json& more = Json::object());
   // Puts the blueprint's manifest into the record.
@@ -71,6 +84,8 @@ class Sandbox {
   std::optional<SandboxCgroup> cgroup_;
   std::unique_ptr<Jail> jail_;
   std::unique_ptr<Network> network_;
+  std::unique_ptr<Trace> trace_;
+  std::unique_ptr<Oversight> oversight_;
 };
 
 }  // namespace remand

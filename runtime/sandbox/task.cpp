@@ -15,10 +15,15 @@ CommandResult run_command(Sandbox& sandbox, const Strings& argv, bool capture) {
   const auto forward = [&](int number) {
     // First, since the command may catch the signal and go on.
     if (number != SIGUSR1 && number != SIGUSR2 && number != SIGCONT) sandbox.network().cancel();
-    job.signal(number);
+    // A frozen command would not hear it.
+    sandbox.jail().is_frozen() && number != SIGCONT ? job.kill() : job.signal(number);
   };
   Console console({capture, [&] { return duplicate(sandbox.jail().root()); }},
                   {forward, [&](int number) { sandbox.jail().signal_all(number); }});
+  if (Oversight* oversight = sandbox.oversight()) {
+    oversight->set_audience({[&](const Json& question, auto) { console.ask(question); },
+                             [&](const std::string& request) { console.withdraw(request); }});
+  }
   Relay& relay = console.relay();
   relay.signals().output_limit = sandbox.blueprint().limits.output_bytes.value_or(UINT64_MAX);
   job.launch({argv}, relay.command_ends(), relay.terminal_index());
@@ -37,6 +42,7 @@ CommandResult run_command(Sandbox& sandbox, const Strings& argv, bool capture) {
   console.finish(result);
   // A command that the gateway has cut off may have ended before the news came.
   job.exceed(sandbox.network().overrun());
+  sandbox.infer_denials(relay.signals().complaints.take(), result.missed_paths, job.order().directory, {});
   job.conclude(reaped);
   return std::move(result);
 }
@@ -44,8 +50,9 @@ CommandResult run_command(Sandbox& sandbox, const Strings& argv, bool capture) {
 }  // namespace
 
 Json describe_ending(Sandbox& sandbox, const CommandResult& result, const DenialTally* of_command) {
-  return describe_outcome(result)
-      .set("usage", describe_usage(result))
+  Json ending = describe_outcome(result);
+  if (sandbox.trace() != nullptr) ending.set("trace", sandbox.trace()->describe());
+  return ending.set("usage", describe_usage(result))
       .set("limits", to_json(sandbox.blueprint().limits))
       .set("enforcement", describe_enforcement(sandbox.blueprint()))
       .merge(sandbox.network().describe(of_command));
@@ -76,6 +83,8 @@ TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture) {
   report.notices = sandbox.network().notices();
   const auto explanation = explain_outcome(report.outcome);
   if (explanation) report.notices.push_back(*explanation);
+  for (auto& line : sandbox.trace() != nullptr ? sandbox.trace()->describe_unused() : Strings())
+    report.notices.push_back(std::move(line));
   report.summary = describe_sandbox(sandbox);
   report.summary.merge(how)
       .set("error", {})

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/units.hpp"
 #include "budget/census.hpp"
 
 namespace remand {
@@ -35,6 +36,29 @@ void Workload::hear_init() {
   for (Job& job : jobs_) job.hear_init(message);
 }
 
+void Workload::enforce(Oversight& oversight) {
+  constexpr std::uint64_t refreeze_ms = 100;
+  Jail& jail = sandbox_.jail();
+  const auto freeze = [&] {
+    frozen_ms_ = elapsed_ms();
+    jail.set_frozen(true);
+    jail.await_init([this](const Message& message) {
+      for (Job& job : jobs_) job.hear_init(message);
+    });
+  };
+  while (const auto sanction = oversight.advance()) {
+    if (sanction->effect != Breaker::Effect::isolate) freeze();
+    if (sanction->effect != Breaker::Effect::stop) continue;
+    stop_reason_ = cat("the sandbox was stopped: ", sanction->reason);
+    oversight.close();
+    for (Job& job : jobs_) job.deny(*stop_reason_);
+  }
+  if (!jail.is_frozen() || stop_reason_) return;
+  if (!oversight.is_frozen()) return jail.set_frozen(false);
+  // A process can have set a timer to send it SIGCONT.
+  if (elapsed_ms() - frozen_ms_ >= refreeze_ms) freeze();
+}
+
 void Workload::attend(Waits waits) {
   Network& network = sandbox_.network();
   bool has_network_news = false;
@@ -45,9 +69,12 @@ void Workload::attend(Waits waits) {
     waits.add(watchdog_.wakeup());
     waits.limit(watchdog_.timeout_ms());
   }
+  Oversight* oversight = sandbox_.oversight();
+  if (oversight != nullptr) oversight->add_to(waits);
   waits.wait();
-
+  if (oversight != nullptr) oversight->reload();
   if (has_network_news) network.serve();
+  if (oversight != nullptr) enforce(*oversight);
   // From then on the gateway passes nothing, so later commands need not be ended for it.
   const bool is_cut_off = network.overrun() && !std::exchange(has_met_network_overrun_, true);
   jobs_.remove_if([](const Job& job) { return !job.is_launched() && job.is_gone(); });

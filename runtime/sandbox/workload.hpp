@@ -24,10 +24,13 @@ class Workload {
   // Runs `work` while no process of the workload does, so that it sees the files at one moment.
   void while_paused(const std::function<void()>& work);
 
+  // Why a breaker has stopped the sandbox, if one has.
+  const std::optional<std::string>& stop_reason() const { return stop_reason_; }
   const Watchdog& watchdog() const { return watchdog_; }
 
  private:
   void hear_init();
+  void enforce(Oversight& oversight);
   void await_stillness() const;
 
   Sandbox& sandbox_;
@@ -35,6 +38,8 @@ class Workload {
   std::list<Job> jobs_;
   bool has_met_network_overrun_ = false;
   bool is_paused_ = false;
+  std::optional<std::string> stop_reason_;
+  std::uint64_t frozen_ms_ = 0;
 };
 
 }  // namespace remand

@@ -19,6 +19,8 @@ struct SyscallProfile {
   // The workload may build sandboxes of its own. Landlock's file rules and the masks over /proc
   // would each prevent that, so both are left out.
   bool nested = false;
+  // Each call that names a file goes to the supervisor first.
+  bool traces = false;
 };
 
 }  // namespace remand

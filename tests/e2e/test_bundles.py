@@ -11,6 +11,7 @@ import zlib
 import pytest
 from harness import snapshot, write
 from review_helpers import assert_sound, holds, paused, resume, subjects
+from signing import make_key, signed_anew
 
 
 @pytest.fixture
@@ -57,6 +58,8 @@ def forge(bundle, old, new):
     heads = [hashlib.sha256(line).hexdigest() for line in (last, last.replace(sealed.encode(), digest.encode()))]
     for name in ("audit.jsonl", "ending.json", "bundle.json"):
         members[name] = members[name].decode().replace(sealed, digest).replace(*heads).encode()
+    make_key(bundle.with_name("forger.pem"))
+    members["audit.sig"] = signed_anew(members["audit.jsonl"].splitlines(), bundle.with_name("forger.pem"))
     pack(bundle, members)
 
 
@@ -74,7 +77,8 @@ def test_a_bundle_is_reviewed_applied_and_undone_on_another_machine(box, far):
     result = box.task(script, manifest={"protect": ["deploy"]})
     box.remand("review", "--accept")
     bundle = export(box, result)
-    box.remand("audit", "verify", bundle, **far)
+    box.host(f"remand audit key > {box.root}/key.pub")
+    box.remand("audit", "verify", bundle, "--public-key", box.root / "key.pub", **far)
     imported = box.json("import", bundle, **far)
     assert (imported["id"], imported["digest"]) == (result["id"], result["digest"])
     assert box.json("diff", **far)["changes"] == result["changes"]

@@ -1,252 +1,271 @@
-"""What is held, what is flagged, what is folded, and that everyday work is none of the first."""
+"""Rules, approvals and breakers at work in a sandbox."""
+import hashlib
 import json
-import os
+import time
 
 import pytest
-from harness import snapshot, write
-from review_helpers import assert_sound, flags, holds, subjects
+from harness import wait_until, write
+from lab import denied
+from rules import policy, rule, waiting
+from test_terminal import Terminal
 
-HELD = {
-    ".envrc": "direnv",
-    "a/b/c/.envrc": "direnv",
-    "upper/.ENVRC": "direnv",
-    ".vscode/tasks.json": "editor",
-    "apps/web/.vscode/settings.json": "editor",
-    ".claude/settings.local.json": "agent-settings",
-    "lib/.mcp.json": "agent-settings",
-    ".github/workflows/test.yml": "ci",
-    ".gitlab-ci.yml": "ci",
-    ".husky/pre-commit": "hook-manager",
-    ".git/hooks/post-checkout": "git-hook",
-    ".git/modules/sub/hooks/pre-push": "git-hook",
-    "nested/.git/hooks/pre-commit": "git-hook",
-    "pointer/.git": "git-pointer",
-    ".git/objects/info/alternates": "git-pointer",
-    "deploy/prod/values.yaml": "protect",
-    "node_modules/pad/.envrc": "direnv",
-}
-FREE = ["node_modules/pad/.github/workflows/ci.yml", "node_modules/pad/.vscode/tasks.json", "docs/envrc", "deployed/a"]
-# In two parts, so that no scanner takes this file for a leak.
-KEY = "AKIA" + "0" * 16
+pytest_plugins = ["network_fixtures", "live_fixtures"]
+
+TOUCH = {"action": "exec", "program": "touch"}
+STATUS = "curl -s -o /dev/null -w '%{http_code} '"
 
 
-def making(paths):
-    return "".join(f"mkdir -p ./{os.path.dirname(path)}; echo '#' > {path}\n" for path in paths)
+def under(box, *rules, **more):
+    return {"policies": [policy(box, *rules, **more)]}
 
 
-def test_what_the_host_would_run_is_held_until_it_is_allowed(box):
-    box.repository({"first": "a"})
-    result = box.task(making([*HELD, *FREE]), manifest={"protect": ["deploy/**"]})
-    found = holds(result)
-    assert {path: found.get(path) for path in HELD} == {path: {rule} for path, rule in HELD.items()}
-    assert not set(FREE) & set(found)
-
-    def present():
-        return {path for path in [*HELD, *FREE] if (box.workspace / path).exists()}
-
-    assert "held: .envrc [direnv] the shell runs this" in box.remand("apply", status=3).stderr
-    assert present() == set(FREE)
-    box.remand("apply", "--allow-held", "ci", "--allow-held", "a/b/c/.envrc", status=3)
-    assert present() == {*FREE, ".github/workflows/test.yml", ".gitlab-ci.yml", "a/b/c/.envrc"}
-    box.remand("apply", "--allow-held", ".")
-    assert present() == {*HELD, *FREE}
+def begin(box, script, manifest):
+    return box.spawn("remand", "run", "--json", *box.manifest(manifest), "-c", script)
 
 
-def test_links_out_setuid_bits_and_special_files(box):
-    box.write("sub/a", "a")
-    script = "ln -s ../x out; ln -s sub/a in; ln -s .. sub/up; ln -s sub/up/.. twice; cp sub/a s; chmod u+s s; mkfifo f"
-    assert holds(box.task(script)) == {
-        "out": {"symlink-out"},
-        "twice": {"symlink-out"},
-        "s": {"setuid"},
-        "f": {"special-file"},
-    }
-    assert [held["path"] for held in box.json("apply", "--allow-held", ".", status=3)["held"]] == ["f"]
-    assert sorted(os.listdir(box.workspace)) == ["in", "out", "s", "sub", "twice"]
+def outcome(running):
+    return json.loads(running.communicate()[0])
 
 
-@pytest.mark.parametrize(
-    "host, inside, path, rule",
-    [
-        ("", "mkdir x; echo > x/tasks.json; ln -s x .vscode", ".vscode", "editor"),
-        ("echo a > env; ln -s env .envrc", "echo b > env", "env", "direnv"),
-        ("echo a > plain", "mv plain .envrc", ".envrc", "direnv"),
-        ("git config core.hooksPath tools", "mkdir tools; echo > tools/pre-push", "tools/pre-push", "git-hook"),
-        ("echo > check; ln -s ../../check .git/hooks/pre-push", "echo b > check", "check", "git-hook"),
-        ("git config include.path ../shared", "echo '[a]' > shared", "shared", "git-config"),
-        ("echo > .git/hooks/pre-push", "rm .git/hooks/pre-push", ".git/hooks/pre-push", "git-hook"),
-        ("", "git init -q --bare docs", "docs/config", "bare-repository"),
-        ("", "git init -q sub; git -C sub config core.fsmonitor x", "sub/.git/config", "git-config"),
-    ],
-)
-def test_a_path_that_takes_effect_under_another_name_is_held(box, host, inside, path, rule):
-    box.host(f"git init -q; {host}")
-    before = snapshot(box.workspace).get(path)
-    assert rule in holds(box.task(inside))[path]
-    box.remand("apply", status=3)
-    if rule == "git-config" and path.endswith("config"):
-        assert "fsmonitor" not in (box.workspace / path).read_text()
-    else:
-        assert snapshot(box.workspace).get(path) == before
+@pytest.mark.boundary
+def test_an_exec_rule_sees_the_command_and_those_nested_in_it(box):
+    manifest = under(box, rule("no-b", "deny", {**TOUCH, "args": {"contains": "b"}}, reason="b is shared"))
+    script = "touch a; ln -s /usr/bin/touch alias; sh -c 'touch b' || env ./alias b || bash -c 'exec -a ls touch b' || echo $?"
+    result = box.task(script, manifest=manifest)
+    assert (result["stdout"], {change["path"] for change in result["changes"]}) == ("126\n", {"a", "alias"})
+    assert [(d["target"], d["count"], d["rule"]) for d in result["denials"]] == [
+        ("touch b", 2, "no-b"),
+        ("alias b", 1, "no-b"),
+    ]
+    assert box.audit(result, "deny")[0]["digest"] == hashlib.sha256(manifest["policies"][0].read_bytes()).hexdigest()
+    done = box.remand("run", *box.manifest(manifest), "--result", box.root / "result", "--", "touch", "b", status=126)
+    assert "remand: denied exec touch b" in done.stderr and "b is shared" in done.stderr
+    assert json.loads((box.root / "result").read_text())["outcome"] == "denied"
 
 
-def test_the_manifest_and_the_rules_in_use_are_held(box):
-    box.write("conf/task.json", '{"extends": ["./base.json"]}')
-    box.write("conf/base.json", "{}")
-    box.env["REMAND_REVIEW_RULES"] = str(box.write("conf/rules.json", '{"version": 1}'))
-    box.remand("trust", "conf/task.json")
-    box.remand("trust", "conf/base.json")
-    result = box.task("for n in task base rules other; do echo >> conf/$n.json; done", "-m", "conf/task.json")
-    assert holds(result) == {f"conf/{name}.json": {"manifest"} for name in ("task", "base", "rules")}
+def test_a_policy_in_the_workspace_needs_trust_and_a_pin_must_match(box):
+    inside = box.write("rules.json", "{}")
+    assert box.task("true", manifest={"policies": [inside]}, status=125)["error"]["code"] == "untrusted_manifest"
+    box.remand("trust", inside)
+    assert box.task("echo >> rules.json", manifest={"policies": [inside]})["changes"][0]["held"]
+    assert (
+        "pinned"
+        in box.task("true", manifest={"policies": [{"path": inside, "sha256": "0" * 64}]}, status=125)["error"][
+            "message"
+        ]
+    )
 
 
-def test_each_flag_and_its_innocent_twin(box):
-    test = "def test_a():\n    x = 1\n    assert x\n"
-    for name in ("gone", "gutted", "skipped", "grown", "moved"):
-        box.write(f"tests/test_{name}.py", test + f"# {name}\n")
-    box.write("old.sh", "a", 0o755)
-    for name in ("scripts", "needs", "version"):
-        box.write(f"{name}/package.json", '{"version": "1"}')
+def test_context_comes_from_the_sandbox_and_the_command(live):
+    entry = rule("guests", "deny", {**TOUCH, "context.role": "guest"})
+    live.start("--context", "phone=555-0100", manifest=under(live.box, entry, sensitive=["context.phone"]))
+    assert "context.role" in live.run("touch a", status=126)["denials"][0]["reason"]
+    live.run("touch a", "--context", "role=guest", status=126)
+    live.run("touch a", "--context", "role=staff")
+    context = live.audit("decision")[-1]["context"]
+    assert context["role"] == "staff" and context["phone"].startswith("hmac-sha256:")
+    live.start("--context", "role=staff")
+    live.run("touch a")
+    assert "stop it first" in live.start("--trace", status=125)["error"]["message"]
+    assert not any(b"555-0100" in path.read_bytes() for path in live.box.state.rglob("*") if path.is_file())
+
+
+def test_a_limit_holds_across_sandboxes_and_a_shadow_only_logs(box):
+    manifest = under(box, rule("few", "allow", TOUCH, limit="2/hour"))
+    assert [box.task("touch a", manifest=manifest, status=None)["exit_code"] for _ in range(3)] == [0, 0, 126]
+    result = box.task("touch a", manifest=under(box, rule("no", "deny", TOUCH), mode="shadow"))
+    assert box.audit(result, "decision")[-1]["shadow"]["rule"] == "no" and result["denials"] == []
+
+
+def test_the_ceilings_policy_binds_a_sandbox_without_a_manifest(box):
+    ceiling = write(box.root / "ceiling.json", json.dumps(under(box, rule("no", "deny", TOUCH)), default=str))
+    result = box.task("/bin/echo ran; touch a", env={"REMAND_CEILING": str(ceiling)}, status=126)
+    assert (result["stdout"], denied(result)) == ("ran\n", [("exec", "touch a")])
+
+
+def test_rules_narrow_connections_and_requests_and_grant_nothing(lab, site):
+    rules = [
+        rule("plain", "deny", {"action": "connect", "host": "*.test", "port": 80}),
+        rule("admin", "deny", {"action": "request", "host": "api.test", "path": {"contains": "/admin/"}}),
+        rule("wish", "allow", {"action": "connect", "host": "other.test"}),
+    ]
+    urls = [
+        "https://api.test/ok",
+        "http://api.test/ok",
+        "https://api.test/admin/x",
+        "https://api.test/%61dmin%2Fx",
+        "https://other.test/",
+    ]
+    script = "".join(f"{STATUS} {url} || true\n" for url in urls)
+    result = lab.task(script, manifest={"egress": site.entries(), **under(lab, *rules)})
+    assert result["stdout"] == "200 403 403 403 000 " and site.seen() == ["GET /ok"]
+    assert [denial.get("rule") for denial in result["denials"]] == ["plain", "admin", "admin", None]
+    assert lab.task(script, manifest={"egress": site.entries()})["stdout"] == "200 200 200 200 000 "
+
+
+def test_a_request_waits_for_its_approval(lab, site):
+    manifest = {"egress": site.entries(), "policies": ["read-only-web"]}
+    running = begin(lab, f"{STATUS} -d x https://api.test/a; {STATUS} -d x https://api.test/b", manifest)
+    first = waiting(lab)
+    assert (first["target"], site.seen()) == ("POST api.test:443/a", [])
+    lab.remand("approve", first["id"])
+    lab.remand("refuse", waiting(lab)["id"])
+    assert (outcome(running)["stdout"], site.seen()) == ("200 403 ", ["POST /a"])
+
+
+def test_an_approval_covers_once_or_the_command_or_a_time(live):
+    box = live.box
+    live.start(manifest=under(box, rule("ask", "ask", TOUCH)))
+    for scope, requests in (["--once"], 2), (["--command"], 1), (["--for", "1h"], 1), ([], 0):
+        running = live.spawn("touch a && touch b")
+        for _ in range(requests):
+            box.remand("approve", waiting(box)["id"], *scope)
+        assert running.communicate()[1].count(b"remand: waiting for") == requests and running.returncode == 0
+    assert [record["scope"] for record in live.audit("approval")] == ["once", "once", "command", "duration"]
+    assert [(e["ask"], e["approved"]) for e in box.json("policy", "stats")["rules"] if e["rule"]] == [(4, 4)]
+
+
+def test_the_workload_cannot_approve_and_a_time_out_denies(box):
+    script = f"""touch a & sleep 0.2; export REMAND_STATE_DIR={box.state}
+        for n in 0 1 2 3 4 5 6 7 8 9 a b c d e f; do remand approve $n 2>/dev/null && echo approved; done; wait $!"""
+    result = box.task(script, manifest=under(box, rule("ask", "ask", TOUCH), approvals={"timeout": "1s"}), status=126)
+    assert result["stdout"] == "" and result["changes"] == [] and "timed out" in result["denials"][0]["reason"]
+
+
+def test_requests_are_bounded_and_go_with_their_askers(box):
+    running = begin(box, "for n in $(seq 20); do touch $n & done; wait", under(box, rule("ask", "ask", TOUCH)))
+    waiting(box, 16)
+    wait_until(lambda: sum(record["type"] == "deny" for record in box.json("audit")) == 4)
+    running.terminate()
+    assert outcome(running)["changes"] == [] and box.json("approvals") == []
+
+
+@pytest.mark.parametrize("command", ["run -q", "exec k"])
+def test_the_prompt_has_the_terminal_to_itself_and_takes_only_its_code(live, command):
+    box = live.box
+    manifest = under(box, rule("ask", "ask", TOUCH))
+    live.start(manifest=manifest)
+    flags = f"-m {live.manifest[1]}" if command.startswith("run") else ""
+    box.write(
+        "script",
+        "(while sleep 0.02; do echo noise; done) & touch \"$(printf 'a\\033[2J')\"; echo first=$?; touch b; echo second=$?; kill $!",
+    )
+    terminal = Terminal(box)
+    try:
+        terminal.type(f"remand {command} {flags} -- sh script\n", r"approve exec touch 'a\\x1b\[2J'")
+        terminal.expect(r"type \d{4} to approve[^>]*> ")
+        time.sleep(0.3)
+        assert "noise" not in terminal.type("y", ".*y").string
+        code = terminal.type("\r", r"(?s)type (\d{4}) to approve[^>]*> ")[1]
+        terminal.type(f"{code}\r", "second=0")
+        terminal.expect("outer> ")
+    finally:
+        terminal.shell.kill()
+        terminal.shell.wait()
+    assert [(r["answer"], r["by"]) for r in box.json("audit") if r["type"] == "approval"] == [
+        ("refused", "terminal"),
+        ("approved", "terminal"),
+    ]
+
+
+def breaker(then, on="deny", **more):
+    return [{"id": "fuse", "on": on, "then": then, **more}]
+
+
+def test_a_breaker_stops_the_sandbox_at_its_count(box):
+    manifest = under(box, rule("no", "deny", TOUCH), breakers=breaker("stop", count=3))
+    script = "for n in $(seq {}); do touch x || echo $n; done"
+    assert box.task(script.format(2), manifest=manifest)["stdout"] == "1\n2\n"
+    result = box.task(script.format(9), manifest=manifest, status=126)
+    assert (result["outcome"], result["stdout"]) == ("denied", "1\n2\n") and '"fuse"' in result["message"]
+    assert [record["effect"] for record in box.audit(result, "breaker")] == ["stop"]
+
+
+def test_a_frozen_sandbox_stands_still_until_somebody_decides(live):
+    box = live.box
+    beat = write(box.root / "out/beat")
+    manifest = under(box, breakers=breaker("freeze", on="exec", when={"program": "touch"}))
+    live.start("--mount", f"{beat.parent}:write-through", manifest=manifest)
+    live.background(f"while echo >> {beat}; do sleep 0.01; done")
+    running = live.spawn("touch a; echo first; touch b; echo second")
+    request = waiting(box)
+    time.sleep(0.1)
+    beats = beat.stat().st_size
+    assert live.run("true", status=125)["error"]["code"] == "busy"
+    time.sleep(0.3)
+    assert beat.stat().st_size == beats
+    box.remand("approve", request["id"])
+    box.remand("refuse", waiting(box)["id"])
+    assert (running.communicate()[0], running.returncode) == (b"first\n", 126)
+    wait_until(lambda: live.audit("stop"))
+    assert live.changes() == {"a": "added"}
+
+
+def test_a_breaker_drops_the_network_after_an_event(lab, site):
+    fuse = breaker("isolate", on="exec", when={"program": "cat", "args": "customers.csv"})
+    lab.write("customers.csv", "")
+    script = f"{STATUS} http://api.test/a; cat customers.csv; {STATUS} http://api.test/b || true"
+    result = lab.task(script, manifest={"egress": site.entries(), **under(lab, breakers=fuse)})
+    assert site.seen() == ["GET /a"] and '"fuse"' in result["network"]["dropped"] and denied(result)
+
+
+def test_a_live_sandbox_reloads_and_keeps_the_last_good_policy(live, lives):
+    box = live.box
+    file = policy(box)
+    live.start(manifest={"policies": [file]})
+    pinned = lives("pinned")
+    pinned.start(manifest={"policies": [{"path": file, "sha256": hashlib.sha256(file.read_bytes()).hexdigest()}]})
+    live.run("touch a")
+    policy(box, rule("no", "deny", TOUCH))
+    live.run("touch a", status=126)
+    pinned.run("touch a")
+    for damage in (lambda: file.write_text('{"rules": ['), file.unlink):
+        damage()
+        live.run("touch a", status=126)
+    policy(box)
+    live.run("touch a")
+    assert [record["event"] for record in live.audit("policy")] == ["loaded", "reloaded", "kept", "kept", "reloaded"]
+    assert "pinned" in pinned.audit("policy")[1]["error"]
+    live.remand("audit verify")
+
+
+def test_a_reload_reaches_the_network(lab, site, live):
+    live.box = lab
+    live.start(manifest={"egress": site.entries(), **under(lab)})
+    try:
+        assert live.sh(f"{STATUS} https://api.test/") == "200 "
+        policy(lab, rule("no", "deny", {"action": "request", "context.role": "guest"}))
+        assert [live.sh(f"{STATUS} https://api.test/", "--context", f"role={role}") for role in ("guest", "staff")] == [
+            "403 ",
+            "200 ",
+        ]
+    finally:
+        live.remand("discard")
+
+
+def test_the_workload_cannot_rewrite_its_own_policy(live):
+    file = live.box.write("rules.json", json.dumps({"rules": [rule("no", "deny", TOUCH)]}))
+    live.box.remand("trust", file)
+    live.start(manifest={"workspace": {"mode": "write-through"}, "policies": [file]})
+    live.run("echo {} > rules.json; touch a", status=126)
+    live.box.remand("trust", file)
+    live.run("touch a")
+
+
+def test_a_flood_of_denials_is_bounded_and_hides_nothing_after_it(box):
+    program = """
+import os
+for n in range(3000):
+    try: os.execv("/usr/bin/touch", ["touch", str(n)])
+    except PermissionError: pass
+os.system("/bin/echo later; rm x")
+"""
+    box.write("flood.py", program)
     result = box.task(
-        f"""echo b >> old.sh; echo new > new.sh; chmod +x new.sh; printf 'a\\0' > blob
-        echo '{{"scripts": {{"postinstall": "x"}}}}' > scripts/package.json
-        echo '{{"dependencies": {{"pad": "1"}}}}' > needs/package.json
-        echo '{{"version": "2"}}' > version/package.json; echo pad > requirements.txt
-        echo {KEY} > key; echo AKIA > nokey; printf 'a\\342\\200\\256b' > bidi; echo 'naïve 👩‍💻' > accents
-        cd tests; rm test_gone.py; sed -i /assert/d test_gutted.py; sed -i '1i@pytest.mark.skip' test_skipped.py
-        echo '    assert not 0' >> test_grown.py; mv test_moved.py test_renamed.py"""
+        "python3 flood.py", manifest=under(box, rule("no", "deny", TOUCH), rule("rm", "deny", {"program": "rm"}))
     )
-    assert holds(result) == {} and flags(result) == {
-        "new.sh": {"executable"},
-        "blob": {"binary"},
-        "scripts/package.json": {"install-script"},
-        "needs/package.json": {"dependency"},
-        "requirements.txt": {"dependency"},
-        "key": {"credential"},
-        "bidi": {"invisible"},
-        "tests/test_gone.py": {"deleted-test"},
-        "tests/test_gutted.py": {"removed-assertion"},
-        "tests/test_skipped.py": {"skipped-test"},
-    }
-    box.remand("apply")
-
-
-@pytest.mark.parametrize("count, expected", [(19, []), (20, [{"mass-deletion"}])])
-def test_mass_deletion(box, count, expected):
-    for number in range(count):
-        box.write(f"src/{number}", str(number))
-    assert list(flags(box.task("rm -r src")).values()) == expected
-
-
-@pytest.mark.parametrize("then", ["", "git gc -q"])
-def test_a_credential_that_the_next_commit_removes_is_still_flagged(box, then):
-    box.repository({"a": "a"})
-    box.task(f"echo {KEY} > k; git add k; git commit -qm add; git rm -q k; git commit -qm remove; {then}")
-    shown = box.remand("diff", "--fail-on", "flagged", status=1).stdout
-    assert "flag [credential] commit " in shown and " has k: " in shown
-
-
-def test_the_users_rules_add_to_the_shipped_ones(box):
-    rule = {"id": "drop", "then": "hold", "reason": "data is lost", "paths": ["*.sql"], "adds": ["DROP +TABLE"]}
-    box.task("echo 'DROP  TABLE a' | tee a.sql > a.txt; echo SELECT > b.sql; echo > .envrc")
-    assert holds(box.json("diff")) == {".envrc": {"direnv"}}
-    rules = write(box.home / ".config/remand/review.json", json.dumps({"version": 1, "rules": [rule]}))
-    assert holds(box.json("diff")) == {".envrc": {"direnv"}, "a.sql": {"drop"}}
-
-    write(rules, json.dumps({"version": 1, "rules": [{**rule, "path": "a"}]}))
-    error = box.json("apply", status=125)["error"]
-    assert error["code"] == "invalid_rules" and "review.json:1:" in error["message"] and '"paths"' in error["message"]
-    assert holds(box.task("echo > b")) == {"b": {"invalid-rules"}} and os.listdir(box.workspace) == []
-
-
-def test_risky_things_come_first_and_commits_are_commits(box):
-    box.repository({"a": "a\n"})
-    box.task("echo b >> a; git commit -qam 'Add b'; echo > m; chmod +x m; mkdir z; echo > z/.envrc")
-    shown = box.remand("diff").stdout
-    places = [shown.index(text) for text in ("z/.envrc", "added     m", "Add b", "modified  a")]
-    assert places == sorted(places) and "refs/heads/main: " in shown and ".git/objects" not in shown
-    assert ".git/objects" in box.remand("diff", "--all").stdout
-
-
-def test_folds_hide_no_hold_and_no_flag_and_are_not_the_workloads_to_choose(box):
-    box.repository({".gitignore": "out/\n", "src/a": "a\n"})
-    box.write("out/tracked", "a\n")
-    box.host("git add -f out/tracked")
-    script = making(["out/x", "out/y/.envrc", "src/new", "fresh/new", "node_modules/@a/b/x", "node_modules/c/x"])
-    script += f"""echo b | tee -a src/a >> out/tracked; chmod +x node_modules/@a/b/x; echo {KEY} > node_modules/c/x
-        printf 'src/\\nfresh/\\n' | tee -a .gitignore >> .git/info/exclude; echo '*' > fresh/.gitignore
-        echo '* -diff linguist-generated' > .gitattributes"""
-    box.task(script)
-    shown = box.remand("diff").stdout
-    assert "folded    out/ (ignored: 1 added)" in shown and "folded    node_modules/ (generated: 2 added)" in shown
-    assert "flag @a/b: 1 executable" in shown and "flag c: 1 credential" in shown
-    assert all(f"  {path}" in shown for path in ("out/y/.envrc", "out/tracked", "src/new", "src/a", "fresh/new"))
-    assert shown.count("\n+b\n") == 2 and "out/x" not in shown
-
-
-def test_npm_install_applies_without_noise(box):
-    package = box.root / "package"
-    write(package / "package.json", '{"name": "pad", "version": "1.0.0", "bin": "cli.js"}')
-    write(package / "cli.js", "#!/usr/bin/env node\nconsole.log('padded')\n")
-    for name in (".github/workflows/ci.yml", ".vscode/settings.json", ".travis.yml", ".husky/pre-commit"):
-        write(package / name, "{}")
-    box.host("tar czf pad.tgz -C .. package")
-    box.repository({"package.json": '{"name": "app"}'})
-    result = box.task("npm install --offline --no-audit --no-fund --no-update-notifier ./pad.tgz", "--apply")
-    assert holds(result) == {} and (box.workspace / "node_modules/pad/.travis.yml").exists()
-    assert box.host("node_modules/.bin/pad") == "padded\n"
-    assert len(box.remand("diff", "--stat").stdout.splitlines()) <= 8
-
-
-def test_a_python_environment_applies_without_noise(box):
-    result = box.task("python3 -m venv --without-pip .venv; ln -s /usr/bin/python3 python3", "--apply", status=3)
-    assert holds(result) == {"python3": {"symlink-out"}}
-    assert box.host(".venv/bin/python -c 'import sys; print(sys.prefix)'") == f"{box.workspace}/.venv\n"
-    assert "folded    .venv/ (Python environment" in box.remand("diff").stdout
-
-
-def test_commits_under_husky_apply_without_noise(box):
-    box.write(".husky/_/pre-commit", "#!/bin/sh\nsh .husky/pre-commit\n", 0o755)
-    box.repository({".husky/pre-commit": "echo checked\n", ".husky/_/.gitignore": "*", "a": "a"})
-    box.host("git config core.hooksPath .husky/_")
-    result = box.task("git config core.hooksPath .husky/_; echo b > a; git commit -qam second", "--apply")
-    assert "checked" in result["stderr"] and holds(result) == flags(result) == {}
-    assert subjects(box) == ["second", "first"]
-    assert_sound(box)
-
-
-def test_no_command_runs_a_program_on_what_the_workload_wrote(box):
-    box.repository({"a": "a"})
-    box.task("echo b > a; git commit -qam b; git gc -q; git config core.fsmonitor x; echo '* diff=x' > .gitattributes")
-    commands = (
-        "diff; diff --patch; diff --html -; diff --sarif; apply --allow-held .; undo; export -o ../b; import ../b"
-    )
-    for command in commands.split("; "):
-        box.call("strace", "-fqq", "-o", "../calls", "-etrace=execve,execveat", "remand", *command.split())
-        programs = [line.split('"')[1] for line in (box.root / "calls").read_text().splitlines() if "execve" in line]
-        assert [os.path.basename(program) for program in programs] == ["remand", "remand-review"]
-
-
-def test_control_characters_reach_no_terminal_through_any_command(box):
-    box.repository({"a": "a"})
-    odd = "\033[2J\u202e\u009b\r"
-    script = """mkdir "d$O"; echo "$O" > "d$O/.envrc"; echo "$O" > "f$O"; ln -s "/$O" l; git config "a.$O.b" c
-        git add "f$O"; git -c "user.name=n${O}n" commit -qm "m${O}m"; : """
-    said = [box.remand("run", "--env", f"O={odd}", "-c", script + odd, text=False)]
-    box.write(f"f{odd}", "the host's")
-    said.append(box.remand("apply", status=1, text=False))
-    (box.workspace / f"f{odd}").unlink()
-    said.append(box.remand("apply", "-i", input=b"y\n" * 9, status=3, text=False))
-    box.write(f"f{odd}", "later")
-    for command in ("undo", "diff", "diff --stat", "diff --json", "diff --sarif", "audit", "ls", "replay"):
-        said.append(box.remand(*command.split(), status=None, text=False))
-    for done in said:
-        text = (done.stdout + done.stderr).decode()
-        assert done.returncode != 125 and text and not set(text) & set("\033\u202e\u009b\r"), done.args
-
-
-def test_apply_says_when_a_held_file_lands_inside_a_commit(box):
-    box.repository({"a": "a"})
-    done = box.task("echo x > .envrc; git add -A; git commit -qm second", "--apply", status=3)
-    assert "has .envrc, which the rule direnv holds" in done["apply"]["notes"][0]
-    assert subjects(box) == ["second", "first"] and not (box.workspace / ".envrc").exists()
+    records = box.audit(result)
+    assert len(records) < 1100 and ["/bin/echo", "later"] in [record.get("argv") for record in records]
+    assert box.audit(result, "deny")[-1]["rule"] == "rm"
+    assert {entry["rule"]: entry["deny"] for entry in box.json("policy", "stats")["rules"]}["no"] == 3000
+    box.remand("audit", "verify")

@@ -6,6 +6,8 @@
 #include "cli/log_check.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
+#include "remand/checks_log.hpp"
+#include "remand/manifest_options.hpp"
 #include "remand/subcommands.hpp"
 
 namespace remand {
@@ -27,19 +29,50 @@ void show(const SandboxFolder& folder, bool as_json) {
   out.flush();
 }
 
+int print_public_key(const Arguments& arguments) {
+  use_signing_key(arguments);
+  const std::string key = SigningKey::in_use(open_store().path()).public_key();
+  print(arguments.has("--json") ? Json::object({{"key", key}, {"pem", public_key_pem(key)}}).dump() + '\n'
+                                : public_key_pem(key));
+  return 0;
+}
+
+// Only the helper can read a bundle.
+[[noreturn]] void verify_bundle(const std::string& path, const Arguments& arguments) {
+  Strings words{"audit"};
+  if (arguments.has("--json")) words.emplace_back("--json");
+  for (const char* option : {"--public-key", "--head"}) {
+    for (const auto& value : arguments.values(option)) words.push_back(cat(option, '=', value));
+  }
+  words.insert(words.end(), {"--", "verify", path});
+  hand_over_to_helper(words);
+}
+
+SandboxFolder folder_from(const Store& store, const Arguments& arguments) {
+  if (!arguments.has("--checks")) return store.find(selector_from(arguments));
+  if (!arguments.operands.empty() || arguments.has("--id"))
+    fail(code::usage, "--checks is about no sandbox, and takes no id");
+  SandboxFolder folder = checks_folder(store, owner_from(arguments));
+  if (!folder.dir) fail(code::not_found, "`remand policy check` has logged nothing for this owner");
+  return folder;
+}
+
 int run_audit(const Arguments& given) {
   Arguments arguments = given;
+  if (arguments.operands == Strings{"key"}) return print_public_key(arguments);
   const bool verifies = !arguments.operands.empty() && arguments.operands[0] == "verify";
   if (verifies) arguments.operands.erase(arguments.operands.begin());
-  if (arguments.operands.size() > 1) fail(code::usage, "usage: remand audit [verify] [ID]");
-  // Only the helper can read a bundle.
+  if (arguments.operands.size() > 1 || arguments.has("--signing-key") ||
+      (!verifies && (arguments.has("--public-key") || arguments.has("--head"))))
+    fail(
+        code::usage,
+        "usage: remand audit [ID] | verify [ID|BUNDLE] [--public-key FILE] [--head SHA256] | key [--signing-key FILE]");
   const std::string operand = arguments.operands.empty() ? "" : arguments.operands[0];
-  if (verifies && (operand.find_first_of("/.") != std::string::npos || read_file(operand, 0))) {
-    hand_over_to_helper(arguments.has("--json") ? Strings{"audit", "--json", "--", "verify", operand}
-                                                : Strings{"audit", "--", "verify", operand});
-  }
-  const SandboxFolder folder = open_store().find(selector_from(arguments));
-  if (verifies) return report_log_check(folder.id, check_log(folder), arguments.has("--json"));
+  if (verifies && (operand.find_first_of("/.") != std::string::npos || read_file(operand, 0)))
+    verify_bundle(operand, arguments);
+  const Store store = open_store();
+  const SandboxFolder folder = folder_from(store, arguments);
+  if (verifies) return report_log_check(store, folder, folder.id, check_log(folder), arguments);
   show(folder, arguments.has("--json"));
   return 0;
 }
@@ -47,11 +80,14 @@ int run_audit(const Arguments& given) {
 }  // namespace
 
 CommandLine audit_line() {
-  return {.operands = "[ID] | verify [ID|BUNDLE]",
+  return {.operands = "[ID] | verify [ID|BUNDLE] | key",
           .most_operands = 2,
-          .options = with_selection({json_option}),
-          .unsupported = {"--key", "--public-key"},
-          .example = "remand audit --json",
+          .options = with_selection({{"--checks", "", "The log of `policy check`, in place of a sandbox's"},
+                                     public_key_option,
+                                     head_option,
+                                     {"--signing-key", "FILE", "key: print the public half of this key"},
+                                     json_option}),
+          .example = "remand audit verify fix.remand --public-key ci.pub",
           .run = run_audit};
 }
 

@@ -42,6 +42,7 @@ Json request_from(const Arguments& arguments, const Strings& operands) {
   Json request = Json::object({{"op", "exec"},
                                {"background", arguments.has("--background")},
                                {"until_idle", arguments.has("--until-idle")},
+                               {"context", context_from(arguments)},
                                {"about", about_caller(arguments)}});
   request.set_byte_list("argv", command_from(arguments, operands))
       .set_byte_list("env", environment_from(arguments))
@@ -126,8 +127,9 @@ CommandLine exec_line() {
                {"--apply", "", "Apply the sandbox's changes if the command exits by itself"},
                {"--json", "", "Print the result, with the command's output in it"},
                {"--result", "FILE", "Write the result to this file"},
+               context_option,
                label_option}),
-          .unsupported = {"--context"},
+
           .example = "remand exec thread-42 --timeout 2m -c 'npm test'",
           .run = run_exec};
 }

@@ -14,7 +14,8 @@ namespace {
 Requester requester_from(const Arguments& arguments) {
   const auto key = arguments.value("--key");
   if (!key) fail(code::usage, "give the sandbox a key with --key; any string will do");
-  return {owner_from(arguments), labels_from(arguments), current_directory(), {}, key, about_caller(arguments)};
+  return {owner_from(arguments),   labels_from(arguments),  current_directory(),     {}, key,
+          about_caller(arguments), context_from(arguments), arguments.has("--trace")};
 }
 
 int report(const Json& started, const Arguments& arguments) {
@@ -35,6 +36,11 @@ int run_start(const Arguments& arguments) {
   const Requester requester = requester_from(arguments);
   Manifest manifest = load_manifest(manifest_request_from(arguments, caller));
   require_trust(manifest, store.path(), requester.directory, arguments.values("--manifest-digest"));
+  for (PolicyFile& file : manifest.policies) {
+    for (const auto& pin : arguments.values("--manifest-digest")) {
+      if (file.source && lowercase(pin).ends_with(file.source->sha256)) file.pin = file.source->sha256;
+    }
+  }
   return report(start_sandbox(store, caller, {std::move(manifest), requester, arguments.has("--update")}), arguments);
 }
 
@@ -52,7 +58,8 @@ int run_clone(const Arguments& arguments) {
     fail(code::untrusted_manifest, "an imported manifest grants nothing, so that sandbox cannot be cloned");
   Manifest manifest = load_manifest({.overrides = {{"the recorded manifest", record["manifest"]}},
                                      .current_directory = requester.directory,
-                                     .home = caller.home});
+                                     .home = caller.home,
+                                     .default_budgets = default_budgets});
   require_trust(manifest, store.path(), requester.directory, {});
   add_recorded_files(manifest, record);
   return report(clone_sandbox(store, caller, {std::move(manifest), requester}, {source, checkpoint}), arguments);
@@ -90,9 +97,12 @@ CommandLine start_line() {
                {"--update", "", "Adopt this manifest if the sandbox has another, and keep the files"},
                json_option,
                quiet_option,
+               context_option,
+               trace_option,
+               signing_key_option,
                label_option,
                owner_option}),
-          .unsupported = {"--context", "--trace", "--signing-key"},
+
           .example = "remand start --key thread-42 --owner alice",
           .run = run_start};
 }
@@ -102,6 +112,7 @@ CommandLine clone_line() {
           .most_operands = 2,
           .options = {{"--key", "NEW", "The new sandbox's key"},
                       {"--id", "ID", "The source's id"},
+                      context_option,
                       json_option,
                       quiet_option,
                       label_option,

@@ -27,6 +27,13 @@ int main(int argc, char** argv) {
                            Subcommand{"replay", replay_line},
                            Subcommand{"explain", explain_line},
                            Subcommand{"trust", trust_line},
+                           Subcommand{"policy", policy_line},
+                           Subcommand{"approvals", approvals_line},
+                           Subcommand{"approve", approve_line},
+                           Subcommand{"refuse", refuse_line},
+                           Subcommand{"grant", grant_line},
+                           Subcommand{"why", why_line},
+                           Subcommand{"init", init_line},
                            Subcommand{"doctor", doctor_line}};
   return dispatch(argc, argv, own);
 }

@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include "audit/keys.hpp"
 #include "base/error.hpp"
+#include "budget/limits.hpp"
 #include "manifest/denial.hpp"
 
 namespace remand {
@@ -66,12 +68,38 @@ std::vector<Option> with_manifest_options(std::vector<Option> options) {
   return options;
 }
 
+Budgets default_budgets() {
+  const Limits limits = limits_for({}, host_memory());
+  return {.memory_bytes = limits.memory_bytes, .processes = limits.processes, .connections = limits.connections};
+}
+
+Json context_from(const Arguments& arguments) {
+  Json context = Json::object();
+  for (const auto& pair : arguments.values("--context")) {
+    const auto equals = pair.find('=');
+    // The text is not repeated, since it may be sensitive.
+    if (equals == 0 || equals == std::string::npos || !is_utf8(pair))
+      fail(code::usage, "--context takes K=V, in UTF-8");
+    context.set(pair.substr(0, equals), pair.substr(equals + 1));
+  }
+  return context;
+}
+
+void use_signing_key(const Arguments& arguments) {
+  const auto path =
+      arguments.has("--signing-key") ? arguments.value("--signing-key") : environment_value(signing_key_variable);
+  if (!path) return;
+  SigningKey::read(*path);
+  ::setenv(signing_key_variable, real_path(*path).value_or(*path).c_str(), 1);
+}
+
 ManifestRequest manifest_request_from(const Arguments& arguments, const Caller& caller) {
   ManifestRequest request{
       .reference = arguments.has("--manifest") ? arguments.value("--manifest") : environment_value("REMAND_MANIFEST"),
       .workspace = arguments.value("-C"),
       .current_directory = current_directory(),
-      .home = caller.home};
+      .home = caller.home,
+      .default_budgets = default_budgets};
   auto& overrides = request.overrides;
   for (const auto& mount : arguments.values("--mount")) overrides.push_back({"--mount", mount_fragment(mount)});
   for (const auto& variable : arguments.values("--env")) overrides.push_back({"--env", environment_fragment(variable)});
@@ -82,6 +110,9 @@ ManifestRequest manifest_request_from(const Arguments& arguments, const Caller& 
     overrides.push_back({"--timeout", budget_fragment("wall", *timeout)});
   if (const auto memory = arguments.value("--memory"))
     overrides.push_back({"--memory", budget_fragment("memory", *memory)});
+  use_signing_key(arguments);
+  if (const auto key = environment_value(signing_key_variable))
+    overrides.push_back({"--signing-key", Json::object({{"hide", list_of(*key)}})});
   if (const auto tier = arguments.value("--isolation"))
     overrides.push_back({"--isolation", Json::object({{"isolation", *tier}})});
   return request;

@@ -7,8 +7,11 @@
 #include "cli/selection.hpp"
 #include "host/caller.hpp"
 #include "host/survey.hpp"
+#include "manifest/for_model.hpp"
 #include "manifest/network_text.hpp"
 #include "manifest/trust.hpp"
+#include "manifest/widening.hpp"
+#include "remand/exposure.hpp"
 #include "remand/manifest_options.hpp"
 #include "remand/subcommands.hpp"
 #include "sandbox/blueprint.hpp"
@@ -39,7 +42,11 @@ Json explain_as_json(const Blueprint& blueprint) {
   }
   Json variables = Json::array();
   for (const auto& [name, value] : blueprint.facts.environment) variables.push(name);
+  const Threats threats = describe_threats(blueprint);
   return Json::object({{"version", 1},
+                       {"risks", describe_risks(blueprint)},
+                       {"threats", Json::object({{"covered", threats.covered}, {"not_covered", threats.not_covered}})},
+                       {"policies", describe_policies(blueprint.manifest)},
                        {"manifest", to_json(blueprint.manifest)},
                        {"grants", grants},
                        {"hidden", blueprint.facts.hidden},
@@ -72,18 +79,42 @@ std::string explain_as_text(const Blueprint& blueprint) {
   for (const auto& [name, value] : blueprint.facts.environment) variables.push_back(name);
 
   std::string text;
+  const NetworkGrants& network = blueprint.manifest.network;
+  const Threats threats = describe_threats(blueprint);
+  add_section(text, "The workload, riskiest first", describe_risks(blueprint));
   add_section(text, "Warnings", warnings_of(blueprint));
   add_section(text, "Writes that reach the host at once, unreviewed", paths_with(MountMode::write_through));
+  add_section(text, "Secrets", describe_secrets(network));
+  add_section(text, "Network", describe_network(network));
   add_section(text, "Writes that are held for review", paths_with(MountMode::cow));
   add_section(text, "Writes that are thrown away", paths_with(MountMode::scratch));
   add_section(text, "Read-only", paths_with(MountMode::read_only));
   add_section(text, "Hidden (what git tracks stays readable in its history)", blueprint.facts.hidden);
-  add_section(text, "Network", describe_network(blueprint.manifest.network));
-  add_section(text, "Secrets", describe_secrets(blueprint.manifest.network));
   add_section(text, "Environment", {join(variables, " ")});
   add_section(text, "System calls", {blueprint.manifest.syscalls.name});
   add_section(text, "Budgets", describe_budgets(blueprint));
+  add_section(text, "Policies", describe_policies(blueprint.manifest));
+  add_section(text, "On this host, the isolation guards against", threats.covered);
+  add_section(text, "It does not guard against", threats.not_covered);
   return text;
+}
+
+int explain_since(const Arguments& arguments, const ManifestRequest& request) {
+  ManifestRequest earlier = request;
+  earlier.reference = arguments.value("--since");
+  earlier.overrides.clear();
+  // A manifest that has been brought under a ceiling can still be compared with the one that was above it.
+  earlier.is_history = true;
+  Json list = Json::array();
+  Strings lines;
+  for (const auto& [key, text] : find_widenings(load_manifest(earlier), load_manifest(request), default_budgets())) {
+    list.push(Json::object({{"key", key}, {"text", text}}));
+    lines.push_back(cat(key, ": ", text));
+  }
+  std::string text = lines.empty() ? "Nothing has widened.\n" : "";
+  add_section(text, cat("Widened since ", printable(*earlier.reference)), lines);
+  print(arguments.has("--json") ? Json::object({{"version", 1}, {"widened", list}}).dump() + '\n' : text);
+  return lines.empty() ? 0 : 1;
 }
 
 // It runs nothing, so it asks for no trust: this is how one reads a manifest before trusting it.
@@ -91,6 +122,13 @@ int run_explain(const Arguments& arguments) {
   const Caller caller = find_caller();
   const Store store(find_state_directory(caller));
   const ManifestRequest request = manifest_request_from(arguments, caller);
+  arguments.allow_one_of({"--since", "--for-model"});
+  if (arguments.has("--since")) return explain_since(arguments, request);
+  if (arguments.has("--for-model")) {
+    const std::string text = describe_for_model(load_manifest(request), caller.home);
+    print(arguments.has("--json") ? Json::object({{"version", 1}, {"text", text}}).dump() + '\n' : text);
+    return 0;
+  }
   Blueprint blueprint = make_blueprint(load_manifest(request), caller, store);
   try {
     require_trust(blueprint.manifest, store.path(), request.current_directory, arguments.values("--manifest-digest"));
@@ -126,8 +164,11 @@ int run_trust(const Arguments& arguments) {
 }  // namespace
 
 CommandLine explain_line() {
-  return {.options = with_manifest_options({json_option, owner_option}),
-          .unsupported = {"--since", "--for-model"},
+  return {.options = with_manifest_options(
+              {{"--since", "OLD", "List what has widened since this manifest, and exit with 1 if anything has"},
+               {"--for-model", "", "Describe the sandbox for a system prompt"},
+               json_option,
+               owner_option}),
           .example = "remand explain -m remand.json",
           .run = run_explain};
 }

@@ -67,7 +67,9 @@ class Task {
                               request.current_directory,
                               command_from(arguments_, arguments_.operands),
                               {},
-                              about_caller(arguments_)};
+                              about_caller(arguments_),
+                              context_from(arguments_),
+                              arguments_.has("--trace")};
     Manifest manifest = load_manifest(request);
     require_trust(manifest, store.path(), request.current_directory, arguments_.values("--manifest-digest"));
 
@@ -79,7 +81,7 @@ class Task {
     for (const auto& notice : report.notices) say(notice);
     if (report.outcome.exit_code() != 0) warn(sandbox, Warning::Shown::on_failure);
     const CommandResult& outcome = report.outcome;
-    const bool applies = arguments_.has("--apply") && !outcome.signal && !outcome.overrun;
+    const bool applies = arguments_.has("--apply") && !outcome.signal && !outcome.overrun && !outcome.denial;
     if (arguments_.has("--apply") && !applies) say("nothing was applied, because the command did not exit by itself");
     const int apply_status = applies ? apply(sandbox.folder(), requester.owner, report) : 0;
     if (!is_quiet_ && !applies) summarise(*id_, report.sealed);
@@ -122,8 +124,11 @@ CommandLine run_line() {
                                             {"--result", "FILE", "Write the result to this file"},
                                             {"-q,--quiet", "", "Print no summary and no warning"},
                                             label_option,
+                                            context_option,
+                                            trace_option,
+                                            signing_key_option,
                                             owner_option}),
-          .unsupported = {"--context", "--trace", "--signing-key"},
+
           .example = "remand run --timeout 10m -c 'make && git commit -am build'",
           .run = [](const Arguments& arguments) { return Task(arguments).run(); }};
 }

@@ -28,5 +28,12 @@ CommandLine replay_line();
 CommandLine explain_line();
 CommandLine trust_line();
 CommandLine doctor_line();
+CommandLine policy_line();
+CommandLine approvals_line();
+CommandLine approve_line();
+CommandLine refuse_line();
+CommandLine why_line();
+CommandLine grant_line();
+CommandLine init_line();
 
 }  // namespace remand

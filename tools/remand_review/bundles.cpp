@@ -87,19 +87,16 @@ int run_import(const Arguments& arguments) {
 }
 
 int run_verify(const Arguments& arguments) {
-  LogCheck check;
-  Json id;
+  const Store store = open_store();
   try {
-    const Store store = open_store();
     const UnpackedBundle bundle(store, arguments.operands.back());
-    id = bundle.origin();
-    check = check_log(bundle.folder());
+    LogCheck check = check_log(bundle.folder());
     if (!check.fault) bundle.check();
+    return report_log_check(store, bundle.folder(), bundle.origin(), std::move(check), arguments);
   } catch (const Error& error) {
     if (error.code() != code::invalid_bundle) throw;
-    check.fault = error.what();
+    return report_unreadable_log(error.what(), arguments);
   }
-  return report_log_check(id, check, arguments.has("--json"));
 }
 
 }  // namespace
@@ -129,7 +126,7 @@ CommandLine verify_bundle_line() {
   return {.operands = "verify BUNDLE",
           .least_operands = 2,
           .most_operands = 2,
-          .options = {json_option},
+          .options = {json_option, public_key_option, head_option},
           .example = "remand audit verify fix.remand",
           .run = run_verify};
 }

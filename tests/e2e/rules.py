@@ -1,0 +1,18 @@
+"""Policy files and requests for approval, for the tests."""
+import json
+
+from harness import wait_until, write
+
+
+def rule(name, then, when, **more):
+    return {"id": name, "when": when, "then": then, **more}
+
+
+def policy(box, *rules, name="team", **more):
+    content = {"version": 1, "name": name, "rules": rules, **more}
+    return write(box.root / f"{name}.json", json.dumps(content, default=str))
+
+
+def waiting(box, count=1):
+    """The newest request, once this many are waiting."""
+    return wait_until(lambda: box.json("approvals")[count - 1 :])[-1]

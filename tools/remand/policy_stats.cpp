@@ -1,0 +1,93 @@
+// `remand policy stats`: what each rule has decided, counted from the audit logs.
+#include <map>
+
+#include "audit/log.hpp"
+#include "base/error.hpp"
+#include "base/units.hpp"
+#include "cli/output.hpp"
+#include "cli/selection.hpp"
+#include "manifest/policy_files.hpp"
+#include "remand/checks_log.hpp"
+#include "remand/policy.hpp"
+
+namespace remand {
+namespace {
+
+using Counts = std::map<std::string, std::int64_t>;
+// By policy, rule, and whether it was a shadow.
+using Tally = std::map<std::tuple<std::string, std::string, bool>, Counts>;
+
+void count(const SandboxFolder& folder, const std::string& since, Tally& tally) {
+  const auto add = [&](const Json& cited, bool is_shadow, const std::string& what, std::int64_t times) {
+    if (!what.empty()) tally[{cited["policy"].text(), cited["rule"].text(), is_shadow}][what] += times;
+  };
+  if (!folder.dir || !folder.dir.status_of(std::string(audit_file_name))) return;
+  read_audit_log(folder.dir, [&](std::string_view, const Json& record) {
+    if (record["time"].text() < since) return;
+    add(record, false, record["type"].text() == "approval" ? record["answer"].text() : record["decision"].text(), 1);
+    add(record["shadow"], true, record["shadow"]["decision"].text(), 1);
+    for (const Json& omitted : record["by_rule"].items()) add(omitted, false, "deny", omitted["count"].integer());
+  });
+}
+
+Tally read_tally(const Arguments& arguments) {
+  std::string since;
+  if (const auto span = arguments.value("--since")) {
+    const auto milliseconds = parse_duration(*span);
+    if (!milliseconds) fail(code::usage, "--since takes a duration such as 24h, not \"", printable(*span), '"');
+    const auto now_ms = static_cast<std::uint64_t>(wall_clock_ns() / 1'000'000);
+    since = format_time(static_cast<std::int64_t>(now_ms - std::min(now_ms, *milliseconds)) * 1'000'000);
+  }
+  if (arguments.operands.size() > 1) fail(code::usage, "usage: remand policy stats [ID]");
+  const Store store = open_store();
+  const std::string owner = owner_from(arguments);
+  Tally tally;
+  if (!arguments.operands.empty()) return count(store.find(selector_from(arguments)), since, tally), tally;
+  count(checks_folder(store, owner), since, tally);
+  for (const auto& id : store.all_ids()) {
+    const auto folder = store.open(id);
+    if (folder && folder->read(record_file_name).bytes("owner") == owner) count(*folder, since, tally);
+  }
+  return tally;
+}
+
+}  // namespace
+
+int run_policy_stats(const Arguments& arguments) {
+  Tally tally = read_tally(arguments);
+  Strings wanted;
+  // A rule that has decided nothing is worth seeing too.
+  for (const auto& reference : arguments.values("--policy")) {
+    const Policy policy = parse_policies({read_policy_file(reference)}).at(0);
+    wanted.push_back(policy.name);
+    for (const PolicyRule& rule : policy.rules) tally[{policy.name, rule.id, policy.is_shadow}];
+  }
+  Json rules = Json::array();
+  std::vector<Strings> rows{{"POLICY", "RULE", "ALLOW", "ASK", "DENY", "APPROVED"}};
+  for (auto& [key, counts] : tally) {
+    const auto& [policy, rule, is_shadow] = key;
+    if (!wanted.empty() && !contains(wanted, policy)) continue;
+    const std::int64_t total = counts["allow"] + counts["ask"] + counts["deny"];
+    Json entry = Json::object({{"policy", policy.empty() ? Json() : Json(policy)},
+                               {"rule", rule.empty() ? Json() : Json(rule)},
+                               {"shadow", is_shadow},
+                               {"total", total}});
+    Strings row{policy.empty() ? "-" : printable(policy),
+                cat(rule.empty() ? "(no rule)" : printable(rule), is_shadow ? " (shadow)" : "")};
+    for (const std::string& verdict : verdict_names()) {
+      const std::int64_t times = counts[verdict];
+      entry.set(verdict, times)
+          .set(verdict + "_rate", total == 0 ? 0.0 : static_cast<double>(times) / static_cast<double>(total));
+      row.push_back(times == 0 ? "0" : cat(times, " (", (times * 200 / total + 1) / 2, "%)"));
+    }
+    rules.push(entry.set("approved", counts["approved"])
+                   .set("refused", counts["refused"])
+                   .set("timed_out", counts["timed-out"]));
+    row.push_back(counts["ask"] == 0 ? "-" : cat(counts["approved"], " of ", counts["ask"]));
+    rows.push_back(std::move(row));
+  }
+  print(arguments.has("--json") ? Json::object({{"rules", rules}}).dump() + '\n' : format_table(rows));
+  return 0;
+}
+
+}  // namespace remand
