@@ -9,12 +9,11 @@ need_node_projects() {
   for project in "$@"; do
     ! cmp -s "$project/package-lock.json" "$project/node_modules/.installed-lock.json" || continue
     echo "Installing the npm packages of $project" >&2
-    npm_in "$project" ci --ignore-scripts --prefer-offline --no-audit --no-fund --loglevel error >&2
+    env -C "$project" PATH="$node_bin:$PATH" \
+      npm ci --ignore-scripts --prefer-offline --no-audit --no-fund --no-update-notifier --loglevel error >&2
     cp "$project/package-lock.json" "$project/node_modules/.installed-lock.json"
   done
 }
-
-npm_in() { env -C "$1" PATH="$node_bin:$PATH" npm --no-update-notifier "${@:2}"; }
 
 # Tens of thousands of files are linked in a moment, where the filesystem allows it.
 link_or_copy() {
@@ -23,15 +22,12 @@ link_or_copy() {
   chmod -R a+rX "$(dirname "$2")"
 }
 
-# Builds the named folders and adds them to the stage under the same paths. Sets $with_node, a
+# Adds the named folders to the stage under the same paths. Sets $with_node, a
 # prefix that puts Node on a command's PATH.
 stage_node_projects() {
   local project
   need_node_projects "$@"
-  for project in "$@"; do
-    npm_in "$project" run --silent --if-present build >&2
-    link_or_copy "$project" "$stage/$project"
-  done
+  for project in "$@"; do link_or_copy "$project" "$stage/$project"; done
   local staged=$node_bin
   if [[ $node_bin != /usr/* ]]; then
     link_or_copy "$(dirname "$node_bin")" "$stage/node/prefix"

@@ -11,6 +11,8 @@ export default defineConfig(
     rules: {
       "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
       "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
+      // Mastra wraps some methods, and reads their options itself.
+      "@typescript-eslint/no-unused-vars": ["error", { argsIgnorePattern: "^_" }],
       // The runner awaits the tests.
       "@typescript-eslint/no-floating-promises": [
         "error",
