@@ -66,11 +66,11 @@ class Client:
         return int(re.search(r"pid (\d+)", self.call("execute_command", command=command, background=True))[1])
 
     def close(self):
-        self.process.stdin.close()
-        self.process.wait(PATIENCE)
-        self.reader.join()
-        self.process.stdout.close()
-        self.process.stderr.close()
+        if self.process.stdin:
+            self.process.stdin.close()
+            self.process.stdin = None
+            self.reader.join(PATIENCE)
+            self.process.wait(PATIENCE)
         return self.process.returncode
 
 

@@ -157,7 +157,7 @@ def test_the_model_is_told_when_its_sandbox_was_stopped_or_discarded(box, connec
     client = connect("--key", "k")
     client.sh("touch kept")
     box.remand("stop", "k")
-    assert client.sh("ls").endswith("processes are gone]\nkept\n")
+    assert client.sh("ls").endswith("grants are gone]\nkept\n")
     box.remand("discard", "k")
     assert client.sh("ls").endswith("this is a new one]\n")
 

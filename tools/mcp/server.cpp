@@ -24,7 +24,7 @@ constexpr int cache_ms = 60'000;
 
 std::vector<Tool> offered_tools(const Settings& settings) {
   std::vector<Tool> offered;
-  for (const auto group : {command_tools, file_tools, history_tools}) {
+  for (const auto group : {command_tools, file_tools, history_tools, access_tools}) {
     for (Tool& tool : group()) {
       if (!settings.tools || contains(*settings.tools, tool.name)) offered.push_back(std::move(tool));
     }
@@ -54,6 +54,7 @@ Reply use_tool(const Tool& tool, Session& session, Call& call) {
     const Json arguments = checked_arguments(tool, call.params()["arguments"]);
     const Visit visit(session, call);
     if (!visit.news().empty()) add_note(news, visit.news());
+    if (tool.name != access_tool_name) news += session.access().settle(visit);
     reply = tool.run(visit, arguments);
   } catch (const std::exception& error) {
     const std::string_view message = error.what();

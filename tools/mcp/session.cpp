@@ -69,7 +69,8 @@ void Visit::start() {
   const std::string earlier = std::exchange(session_.id_, started["id"].text());
   say(cat(outcome, " sandbox ", session_.id_, "  |  to review it: remand diff ", session_.id_));
   if (outcome != "connected") session_.cut_outputs_.clear();
-  if (outcome == "recovered") news_ = "the sandbox had stopped: its files are as they were, but its processes are gone";
+  if (outcome == "recovered")
+    news_ = "the sandbox had stopped: its files are as they were, but its processes and later grants are gone";
   if (outcome == "created" && !earlier.empty())
     news_ = "the user discarded the sandbox with its changes; this is a new one";
 }

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "mcp/access.hpp"
 #include "mcp/child.hpp"
 #include "mcp/transcript.hpp"
 #include "sandbox/channel.hpp"
@@ -19,9 +20,10 @@ struct Settings {
   // Without one, the sandbox is this process's alone, and is stopped when it ends.
   std::optional<std::string> key;
   std::string owner;
+  std::string home;
   // The options that describe the sandbox, for `remand start`.
   Strings start_options;
-  // --label and --context, for each command.
+  // The options --label and --context, for each command.
   Strings labels;
   Strings context;
   // Absent: all.
@@ -55,6 +57,7 @@ class Session {
   const Settings& settings() const { return settings_; }
   const Store& store() const { return store_; }
   CutOutputs& cut_outputs() { return cut_outputs_; }
+  AccessDesk& access() { return access_; }
   // Held from reading a file to writing it, since a model makes several edits at once.
   std::mutex& editing() { return editing_; }
 
@@ -68,6 +71,7 @@ class Session {
   std::string id_;
   std::optional<LastWill> stopper_;
   CutOutputs cut_outputs_;
+  AccessDesk access_;
   std::mutex editing_;
 };
 

@@ -16,10 +16,8 @@ constexpr int most_seconds = 7 * 24 * 3600;
 
 Json schema_of(const Parameter& parameter) {
   constexpr std::array<std::string_view, 5> names{"string", "string", "boolean", "integer", "number"};
-  Json schema = Json::object(
+  return Json::object(
       {{"type", names.at(static_cast<std::size_t>(parameter.type))}, {"description", parameter.description}});
-  if (!parameter.choices.empty()) schema.set("enum", parameter.choices);
-  return schema;
 }
 
 Json checked(const Parameter& parameter, const Json& value) {
@@ -52,7 +50,6 @@ Json checked(const Parameter& parameter, const Json& value) {
   require(!word.empty(), "a string that is not empty");
   require(word.find('\0') == std::string::npos, "free of NUL characters");
   require(word.size() <= longest_word, "shorter than 128 KiB; put long text into a file");
-  require(parameter.choices.empty() || contains(parameter.choices, word), join(parameter.choices, " or "));
   return word;
 }
 

@@ -24,8 +24,6 @@ struct Parameter {
   Type type;
   std::string_view description;
   bool is_required = false;
-  // Of a word. Empty: any.
-  Strings choices;
 };
 
 struct Reply {
@@ -46,6 +44,7 @@ struct Tool {
 std::vector<Tool> command_tools();
 std::vector<Tool> file_tools();
 std::vector<Tool> history_tools();
+std::vector<Tool> access_tools();
 
 // As `tools/list` gives it.
 Json to_json(const Tool& tool);

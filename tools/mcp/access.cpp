@@ -1,0 +1,178 @@
+#include "mcp/access.hpp"
+
+#include <algorithm>
+
+#include "base/digest.hpp"
+#include "base/error.hpp"
+#include "base/path.hpp"
+#include "base/process.hpp"
+#include "base/units.hpp"
+#include "manifest/denial.hpp"
+#include "manifest/fragment.hpp"
+#include "manifest/network_text.hpp"
+#include "mcp/session.hpp"
+
+namespace remand::mcp {
+namespace {
+
+constexpr std::uint64_t patience_for_approval_ms = 3'600'000;
+// So that a model cannot bury the user, or fill the state directory.
+constexpr std::size_t most_open_wishes = 16;
+constexpr std::size_t longest_reason = 300;
+constexpr std::size_t longest_path = 1024;
+constexpr std::string_view question_key = "access";
+
+// The manifest's own reader checks it, so the user is never asked for what is no host.
+Wish wish_for_host(const std::string& host) {
+  const Json fragment = egress_grant(host);
+  Manifest manifest;
+  apply_fragment(Field(fragment, access_tool_name), {"/"}, manifest);
+  return {.option = "--allow-host=" + host,
+          .target = "the host " + printable(host),
+          .consequence = cat("It could send anything that it can read there, and download from there: ",
+                             join(describe_network(manifest.network), "; "))};
+}
+
+// Only to read. A writable mount takes a restart, and changes in it would keep the sandbox from being resumed under
+// its own manifest.
+Wish wish_for_path(const Visit& visit, const std::string& given) {
+  if (given.size() > longest_path) fail(code::usage, "\"path\" is longer than ", longest_path, " bytes");
+  const Json name(given);
+  const PathBase base{visit.folder().read(record_file_name).bytes("workspace"), visit.session().settings().home};
+  // Without "..", so that the path reads as what it is.
+  const std::string path = normalise_path(base.resolve(Field(name, access_tool_name)));
+  return {.option = cat("--mount=", path, ":ro"),
+          .target = "the path " + printable(path),
+          .consequence = "It could read, but not change, all that is in " + printable(real_path_so_far(path))};
+}
+
+Json question_about(const Wish& wish) {
+  const Json choice =
+      Json::object({{"type", "boolean"}, {"title", "Allow it until the sandbox stops"}, {"default", false}});
+  return Json::object({{"message", cat("The agent in sandbox ", wish.sandbox, " asks for ", wish.target, ".\n",
+                                       wish.consequence, ".\nIts reason, in its own words: ", wish.reason)},
+                       {"requestedSchema", Json::object({{"type", "object"},
+                                                         {"properties", Json::object({{"allow", choice}})},
+                                                         {"required", Strings{"allow"}}})}});
+}
+
+Reply carry_out_grant(const Visit& visit, const Wish& wish, Strings options) {
+  options.push_back(wish.option);
+  const Json span = visit.ask({.words = visit.labelled("grant", options), .is_cancellable = false})["for"];
+  return {cat("Granted ", span.is(Json::Kind::null) ? "until the sandbox stops" : "for " + span.text(), ": ",
+              wish.target, '.')};
+}
+
+Reply refusal_of(const Wish& wish, std::string_view note) {
+  return {cat("The user refused ", wish.target, note.empty() ? "" : cat(" (", printable_line(note), ')'),
+              ". Do not ask for it again."),
+          true};
+}
+
+Reply act_on(const Visit& visit, const Wish& wish, const std::string& request, const Answer& answer) {
+  if (answer.channel == "timeout") return {cat("Nobody answered the request for ", wish.target, " in time."), true};
+  if (!answer.is_approval) return refusal_of(wish, answer.note);
+  Strings options{"--label=approved_by=" + answer.channel, "--label=request=" + request};
+  if (answer.scope == Answer::Scope::duration) options.push_back("--for=" + format_duration(answer.duration_ms));
+  return carry_out_grant(visit, wish, options);
+}
+
+Reply request_access(const Visit& visit, const Json& arguments) {
+  const bool names_host = arguments.find("host") != nullptr;
+  if (names_host == (arguments.find("path") != nullptr)) fail(code::usage, R"(give either "host" or "path")");
+  Wish wish = names_host ? wish_for_host(arguments["host"].text()) : wish_for_path(visit, arguments["path"].text());
+  const std::string& reason = arguments["reason"].text();
+  // One line, so that it cannot pass for remand's own words.
+  wish.reason = printable(reason.substr(0, whole_characters(reason, longest_reason)));
+  wish.sandbox = visit.folder().id;
+  return visit.session().access().ask(visit, wish);
+}
+
+}  // namespace
+
+Reply AccessDesk::ask(const Visit& visit, const Wish& wish) {
+  Call& call = visit.call();
+  if (!call.can_elicit()) return leave_request(visit, wish);
+  const Json answer = call.is_stateless() ? ask_by_retry(call, wish) : call.elicit(question_about(wish));
+  const std::string& action = answer["action"].text();
+  if (action == "accept" && answer["content"]["allow"].boolean())
+    return carry_out_grant(visit, wish, {"--label=approved_by=elicitation"});
+  if (action == "accept" || action == "decline") return refusal_of(wish, "");
+  // The question was dismissed, or the client could not show it.
+  return leave_request(visit, wish);
+}
+
+// The state is a handle that cannot be guessed. What it stands for never leaves this process.
+Json AccessDesk::ask_by_retry(Call& call, const Wish& wish) {
+  const std::lock_guard lock(lock_);
+  if (const Json* state = call.params().find("requestState")) {
+    const auto offer = std::find_if(offers_.begin(), offers_.end(), [&](const Offer& any) {
+      return any.state == state->text() && any.wish.asks_the_same(wish) && any.wish.consequence == wish.consequence;
+    });
+    if (offer == offers_.end())
+      throw Fault{Fault::invalid_params, "this server gave no such requestState for this request, or it was used"};
+    offers_.erase(offer);
+    if (const Json* answer = call.params()["inputResponses"].find(question_key)) return *answer;
+  }
+  if (offers_.size() == most_open_wishes) offers_.pop_front();
+  offers_.push_back({random_hex(16), wish});
+  const Json question =
+      Json::object({{"method", "elicitation/create"}, {"params", question_about(wish).set("mode", "form")}});
+  throw InputRequired{Json::object({{"resultType", "input_required"},
+                                    {"inputRequests", Json::object({{question_key, question}})},
+                                    {"requestState", offers_.back().state}})};
+}
+
+Reply AccessDesk::leave_request(const Visit& visit, const Wish& wish) {
+  const std::lock_guard lock(lock_);
+  std::erase_if(pending_, [&](const Pending& pending) { return pending.wish.asks_the_same(wish); });
+  if (pending_.size() == most_open_wishes) fail(code::busy, most_open_wishes, " requests wait for the user already");
+  const std::string& owner = visit.session().settings().owner;
+  const Json question = Json::object({{"owner", owner},
+                                      {"sandbox", wish.sandbox},
+                                      {"action", "grant"},
+                                      {"target", wish.target},
+                                      {"reason", cat(wish.consequence, ". The agent's reason: ", wish.reason)}});
+  // The same wish finds its request again, from a later server too. The id is long enough that no other wish can be
+  // found which would collect its approval.
+  const std::string id = sha256_hex(cat(wish.sandbox, ' ', wish.option, '\0', wish.consequence)).substr(0, 40);
+  ApprovalRequest request =
+      ApprovalRequest::left(visit.session().store().path(), id, question, patience_for_approval_ms);
+  if (const auto answer = request.collect()) return act_on(visit, wish, id, *answer);
+  pending_.push_back({std::move(request), wish});
+  Strings command{"remand", "approve", id.substr(0, 12)};
+  if (!owner.empty()) command.insert(command.end(), {"--owner", owner});
+  return {cat("Not granted yet: the request for ", wish.target,
+              " is pending. Tell the user, who can approve it outside the sandbox with `", printable_command(command),
+              "`. The answer comes with a later call of any tool.")};
+}
+
+std::string AccessDesk::settle(const Visit& visit) {
+  const std::lock_guard lock(lock_);
+  std::string notes;
+  std::erase_if(pending_, [&](Pending& pending) {
+    if (pending.wish.sandbox != visit.folder().id) return true;
+    const auto answer = pending.request.collect();
+    try {
+      if (answer) add_note(notes, act_on(visit, pending.wish, pending.request.id(), *answer).text);
+    } catch (const Error& error) {
+      add_note(notes, cat("the user approved ", pending.wish.target, ", but it cannot be granted: ", error.what()));
+    }
+    return answer.has_value();
+  });
+  return notes;
+}
+
+std::vector<Tool> access_tools() {
+  using Type = Parameter::Type;
+  return {{access_tool_name,
+           "Ask the user to let the sandbox reach one more host, or read one more path of the user's machine. Only the "
+           "user can grant it. Use it when the task needs something that was denied.",
+           {{"reason", Type::word, "Why the task needs it, in one sentence.", true},
+            {"host", Type::word, "A host name, with \":PORT\" unless the port is 80 or 443."},
+            {"path", Type::word, "A file or a folder to read, in place of `host`."}},
+           Tool::Effect::adds,
+           request_access}};
+}
+
+}  // namespace remand::mcp
