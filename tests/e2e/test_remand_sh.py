@@ -62,7 +62,6 @@ def test_changes_are_held_and_the_hosts_edits_are_seen(box, sh):
     assert (box.workspace / "built").read_text() == "one\n"
 
 
-@pytest.mark.boundary
 @pytest.mark.parametrize("applies", ["0", "1"])
 @pytest.mark.parametrize("save", ["echo {} > site/page", "echo {} > site/.t; mv site/.t site/page"])
 def test_edit_run_edit_run_with_a_dev_server_alive(box, sh, applies, save):
@@ -123,6 +122,12 @@ def test_a_subfolder_is_in_the_same_sandbox(box, sh, env):
     sh("touch top", env=env)
     box.write("a/b/file")
     assert sh("pwd; ls ../..", cwd=box.workspace / "a/b", env=env).stdout == f"{box.workspace}/a/b\na\ntop\n"
+
+
+def test_a_workspace_that_the_manifest_names_has_one_sandbox(box, sh):
+    env = {"REMAND_MANIFEST": box.manifest({"workspace": box.workspace})[1]}
+    sh("touch made", cwd=box.write("a/file").parent, env=env)
+    assert sh("ls a", env=env).stdout == "file\nmade\n"
 
 
 def test_keys_owners_and_repositories_are_apart(box, sh):

@@ -48,7 +48,8 @@ function machine(t, kind) {
     if (onQuestion) client.setRequestHandler(kind.isOld ? ElicitRequestSchema : "elicitation/create", onQuestion);
     clients.push(client);
     await client.connect(new (kind.isOld ? OldTransport : StdioClientTransport)({ ...entry, env, stderr: "ignore" }));
-    const call = (name, given, more) => client.callTool({ name, arguments: given }, ...(kind.isOld ? [undefined] : []), more);
+    const call = (name, given, more) =>
+      client.callTool({ name, arguments: given }, ...(kind.isOld ? [undefined] : []), more);
     const text = async (name, given = {}, { fails = false, ...more } = {}) => {
       const result = await call(name, given, more);
       assert.equal(result.isError, fails, result.content[0].text);
@@ -68,7 +69,10 @@ for (const kind of kinds) {
       assert.equal(client.getServerVersion().name, "remand");
       assert.match(client.getInstructions(), /sandbox/);
       const { tools } = await client.listTools();
-      assert.deepEqual(tools.map((tool) => tool.name), documentedTools);
+      assert.deepEqual(
+        tools.map((tool) => tool.name),
+        documentedTools,
+      );
       await assert.rejects(text("apply"), { code: -32602 });
       assert.deepEqual(fs.readdirSync(home), ["project"]);
     });

@@ -28,8 +28,8 @@ Wish wish_for_host(const std::string& host) {
   Manifest manifest;
   apply_fragment(Field(fragment, access_tool_name), {"/"}, manifest);
   return {.option = "--allow-host=" + host,
-          .target = "the host " + printable(host),
-          .consequence = cat("It could send anything that it can read there, and download from there: ",
+          .target = host == "*" || host.starts_with("*:") ? "every public host" : "the host " + printable(host),
+          .consequence = cat("It could send anything that it can read to, and download from: ",
                              join(describe_network(manifest.network), "; "))};
 }
 

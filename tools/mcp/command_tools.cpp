@@ -78,7 +78,7 @@ Reply execute_command(const Visit& visit, const Json& arguments) {
   return {text, exit.status != 0};
 }
 
-Reply list_processes(const Visit& visit) {
+Reply list_processes(const Visit& visit, std::uint64_t offset) {
   const Json processes = visit.ask({.words = visit.words("ps", {})});
   Transcript list;
   for (const Json& process : processes.items()) {
@@ -87,7 +87,7 @@ Reply list_processes(const Visit& visit) {
     list.add(cat("pid ", process["pid"].integer(), " (", status_of(process),
                  "): ", short_command(is_script ? Strings{argv.back()} : argv), '\n'));
   }
-  return {list.size() == 0 ? "No processes." : list.excerpt("get_process_output with")};
+  return {list.size() == 0 ? "No processes." : list.page(offset, "get_process_output with")};
 }
 
 std::string select_from(const Transcript& output, const Json& arguments) {
@@ -98,7 +98,7 @@ std::string select_from(const Transcript& output, const Json& arguments) {
 }
 
 Reply get_process_output(const Visit& visit, const Json& arguments) {
-  if (arguments.find("pid") == nullptr) return list_processes(visit);
+  if (arguments.find("pid") == nullptr) return list_processes(visit, arguments["offset"].integer());
   if (arguments.find("tail") != nullptr && arguments.find("offset") != nullptr)
     fail(code::usage, R"(give "tail" or "offset", not both)");
   const std::int64_t pid = arguments["pid"].integer();

@@ -26,7 +26,7 @@ Json checked(const Parameter& parameter, const Json& value) {
   };
   // Models quote numbers, and leave the quotes off a checkpoint's number.
   const auto numeral = parse_number(value.text());
-  const Json number = numeral && *numeral <= INT64_MAX ? Json(*numeral) : Json();
+  Json number = numeral && *numeral <= INT64_MAX ? Json(*numeral) : Json();
   switch (parameter.type) {
     case Type::flag:
       require(value.is(Json::Kind::boolean), "true or false");

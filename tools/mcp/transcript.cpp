@@ -109,7 +109,7 @@ std::string Transcript::page(std::uint64_t offset, std::string_view how) const {
 }
 
 std::string Transcript::last_lines(std::uint64_t count, std::string_view how) const {
-  const std::string end = ending(most_shown_bytes);
+  std::string end = ending(most_shown_bytes);
   if (count == 0 || end.empty()) return {};
   for (std::size_t at = end.size() - 1; at-- > 0;) {
     if (end[at] == '\n' && --count == 0) return end.substr(at + 1);

@@ -10,8 +10,10 @@
 #include "cli/dispatch.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
+#include "host/caller.hpp"
 #include "live/lifecycle.hpp"
 #include "mcp/shell.hpp"
+#include "remand/manifest_options.hpp"
 #include "remand/running.hpp"
 #include "remand/subcommands.hpp"
 #include "sandbox/child_process.hpp"
@@ -86,7 +88,8 @@ Choice choose_sandbox(const Store& store, const std::string& owner, const std::s
     // A repository does not join the sandbox of a folder that happens to hold it.
     if (::access(join_path(folder, ".git/HEAD").c_str(), F_OK) == 0) break;
   }
-  return {"sh:" + here, here};
+  if (!environment_value("REMAND_MANIFEST")) return {"sh:" + here, here};
+  return {"sh:" + real_path_so_far(load_manifest(manifest_request_from({}, find_caller())).workspace.path), here};
 }
 
 Fd memory_file() {
@@ -122,7 +125,9 @@ std::string start(const Choice& choice, const Store& store) {
   if (const Json& error = started["error"]; !error.is(Json::Kind::null)) {
     const bool has_changed = error["code"].text() == code::manifest_changed;
     fail(error["code"].text(), error["message"].text(),
-         has_changed ? cat(": remand start --update --key ", printable_command({choice.key})) : "");
+         has_changed ? cat(": in ", printable(choice.directory), ", run `remand start --update --key ",
+                           printable_command({choice.key}), "`. Or set another REMAND_KEY")
+                     : "");
   }
   if (started["outcome"].text() != "connected") {
     for (const auto& notice : started["notices"].texts()) say("warning: " + notice);
