@@ -24,4 +24,5 @@ remand_library(runtime/apply remand_sandbox)
 remand_library(runtime/bundle remand_apply PkgConfig::libarchive)
 # Every command settles an interrupted apply first.
 cmake_language(DEFER CALL target_link_libraries remand_cli PUBLIC remand_apply)
-remand_program(remand-review tools/remand_review remand_cli remand_report remand_bundle PkgConfig::libgit2 -static-libstdc++ -static-libgcc)
+remand_library(tools/batch remand_cli remand_report remand_bundle)
+remand_program(remand-review tools/remand_review remand_batch PkgConfig::libgit2 -static-libstdc++ -static-libgcc)

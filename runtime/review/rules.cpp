@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <optional>
+#include <utility>
+
 #include "base/embedded.hpp"
 #include "base/error.hpp"
 #include "base/field.hpp"
@@ -103,6 +106,11 @@ Strings user_files() {
   return files;
 }
 
+std::optional<Rules>& preloaded_rules() {
+  thread_local std::optional<Rules> rules;
+  return rules;
+}
+
 }  // namespace
 
 bool Rule::excuses(const FoldedPath& path) const {
@@ -114,9 +122,16 @@ void add_rules(std::string_view text, std::string_view name, Rules& rules) {
   read_document_into(text, name, Origin::user, rules);
 }
 
+void preload_rules() {
+  auto& rules = preloaded_rules();
+  if (rules) return;
+  read_document_into(embedded_json("policies", "review").value(), "policies/review.json", Origin::shipped,
+                     rules.emplace());
+}
+
 Rules load_rules() {
-  Rules rules;
-  read_document_into(embedded_json("policies", "review").value(), "policies/review.json", Origin::shipped, rules);
+  preload_rules();
+  Rules rules = std::exchange(preloaded_rules(), std::nullopt).value();
   for (const auto& path : user_files()) {
     try {
       add_rules(read_document(path), path, rules);

@@ -49,6 +49,8 @@ struct Rules {
 
 // Reads $XDG_CONFIG_HOME/remand/review.json if it is there, and each file in $REMAND_REVIEW_RULES.
 Rules load_rules();
+// Reads the shipped rules now, for the next `load_rules` of this process and of each that it forks.
+void preload_rules();
 void add_rules(std::string_view text, std::string_view name, Rules& rules);
 
 }  // namespace remand

@@ -63,13 +63,17 @@ bool SandboxFolder::is_locked_by_another() const {
   return ::flock(again.number(), LOCK_SH | LOCK_NB) != 0;
 }
 
-std::string Store::folder_path(std::string_view id) const { return cat(path_, '/', sandboxes_folder, '/', id); }
+std::string Store::folder_path(std::string_view id) const {
+  return cat(sandboxes_home_, '/', sandboxes_folder, '/', id);
+}
+
+void Store::prepare() const { make_private(path_); }
 
 SandboxFolder Store::create(const std::string& id) const {
-  const std::string all_path = join_path(path_, sandboxes_folder);
+  const std::string all_path = join_path(sandboxes_home_, sandboxes_folder);
   Dir all = Dir::try_open(all_path);
   if (!all) {
-    make_private(path_);
+    prepare();
     all = Dir::create(all_path, 0700);
   }
   if (all.status().st_uid != ::geteuid()) {
@@ -83,7 +87,7 @@ SandboxFolder Store::create(const std::string& id) const {
 }
 
 void Store::list_under(const std::string& directory, const std::string& id) const {
-  const Fd list = Dir::create(join_path(path_, workspaces_folder), 0700)
+  const Fd list = Dir::create(join_path(sandboxes_home_, workspaces_folder), 0700)
                       .open_file(sha256_hex(directory), O_WRONLY | O_CREAT | O_APPEND, 0600);
   write_all(list, id + '\n', "the workspace's list of sandboxes");
 }
@@ -91,18 +95,20 @@ void Store::list_under(const std::string& directory, const std::string& id) cons
 void Store::remove(const SandboxFolder& folder) const {
   // Without its record the folder is no sandbox, however far the rest gets.
   folder.dir.remove_tree(record_file_name);
-  Dir::open(join_path(path_, sandboxes_folder)).remove_tree(folder.id);
+  Dir::open(join_path(sandboxes_home_, sandboxes_folder)).remove_tree(folder.id);
 }
 
 Strings Store::ids_under(const std::string& directory) const {
-  const std::string list = read_file(cat(path_, '/', workspaces_folder, '/', sha256_hex(directory))).value_or("");
+  const std::string list =
+      read_file(cat(sandboxes_home_, '/', workspaces_folder, '/', sha256_hex(directory))).value_or("");
   const auto ids = words(list);
   return {ids.rbegin(), ids.rend()};
 }
 
 Strings Store::all_ids() const {
   Strings ids;
-  for (auto& entry : Dir::try_open(join_path(path_, sandboxes_folder)).list()) ids.push_back(std::move(entry.name));
+  for (auto& entry : Dir::try_open(join_path(sandboxes_home_, sandboxes_folder)).list())
+    ids.push_back(std::move(entry.name));
   return ids;
 }
 

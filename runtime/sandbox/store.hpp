@@ -59,11 +59,16 @@ struct SandboxSelector {
 class Store {
  public:
   // Creates nothing.
-  explicit Store(std::string path) : path_(std::move(path)) {}
+  explicit Store(const std::string& path) : Store(path, path) {}
+  // Keeps its sandboxes, and the lists of them, in another folder.
+  Store(std::string path, std::string sandboxes_home)
+      : path_(std::move(path)), sandboxes_home_(std::move(sandboxes_home)) {}
 
   const std::string& path() const { return path_; }
   std::string folder_path(std::string_view id) const;
 
+  // Creates the state directory.
+  void prepare() const;
   // The folder comes locked.
   SandboxFolder create(const std::string& id) const;
   void list_under(const std::string& directory, const std::string& id) const;
@@ -83,6 +88,7 @@ class Store {
   SandboxFolder find_by_id(const std::string& prefix, const std::string& owner) const;
 
   std::string path_;
+  std::string sandboxes_home_;
 };
 
 // Whoever holds this may create, start or discard the live sandbox with that key and owner.

@@ -75,8 +75,9 @@ void add_captured_output(Json& result, const CommandResult& command) {
   }
 }
 
-TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture) {
+TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture, const std::function<void()>& on_halt) {
   TaskReport report{.outcome = run_command(sandbox, argv, capture)};
+  if (on_halt) on_halt();
   const Json how = describe_ending(sandbox, report.outcome);
   report.sealed = sandbox.finish(how, [&](const ChangeSet& set) { return sandbox.network().secrets().find_in(set); });
 

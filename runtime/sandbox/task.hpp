@@ -1,6 +1,8 @@
 // A one-shot task: one command in a sandbox, and then the sandbox's end.
 #pragma once
 
+#include <functional>
+
 #include "sandbox/result.hpp"
 #include "sandbox/sandbox.hpp"
 
@@ -16,7 +18,8 @@ struct TaskReport {
 };
 
 // Returns once nothing of the sandbox is left but its change set and its log.
-TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture);
+// `on_halt` is called when the workload is gone, before its changes are sealed.
+TaskReport run_task(Sandbox& sandbox, const Strings& argv, bool capture, const std::function<void()>& on_halt = {});
 
 // Parts of a result, which the commands of a live sandbox have too.
 Json describe_sandbox(const Sandbox& sandbox);

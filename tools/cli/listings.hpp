@@ -13,6 +13,7 @@ struct Listing {
 
 inline constexpr std::array listings{
     Listing{"run", "Run one task in a sandbox, and hold what it wrote for review"},
+    Listing{"batch", "Run many tasks, each in a sandbox of its own, here or on a Slurm cluster"},
     Listing{"diff", "Show what a sandbox would change"},
     Listing{"review", "Accept or reject a change set, by its digest"},
     Listing{"apply", "Bring a sandbox's changes to the host"},

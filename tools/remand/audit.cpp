@@ -4,10 +4,10 @@
 #include "base/lines.hpp"
 #include "cli/helper.hpp"
 #include "cli/log_check.hpp"
+#include "cli/manifest_options.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "remand/checks_log.hpp"
-#include "remand/manifest_options.hpp"
 #include "remand/subcommands.hpp"
 
 namespace remand {

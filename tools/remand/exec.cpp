@@ -1,11 +1,11 @@
 // `remand exec`.
 #include "base/process.hpp"
 #include "base/units.hpp"
+#include "cli/manifest_options.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "live/lifecycle.hpp"
 #include "live/remote_command.hpp"
-#include "remand/manifest_options.hpp"
 #include "remand/running.hpp"
 #include "remand/subcommands.hpp"
 

@@ -4,6 +4,7 @@
 #include "base/path.hpp"
 #include "base/process.hpp"
 #include "base/units.hpp"
+#include "cli/manifest_options.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "host/caller.hpp"
@@ -11,7 +12,6 @@
 #include "live/lifecycle.hpp"
 #include "manifest/patch.hpp"
 #include "manifest/trust.hpp"
-#include "remand/manifest_options.hpp"
 #include "remand/running.hpp"
 #include "remand/subcommands.hpp"
 

@@ -1,10 +1,10 @@
 // `remand start`, `clone` and `stop`.
+#include "cli/manifest_options.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "host/caller.hpp"
 #include "live/lifecycle.hpp"
 #include "manifest/trust.hpp"
-#include "remand/manifest_options.hpp"
 #include "remand/running.hpp"
 #include "remand/subcommands.hpp"
 

@@ -3,6 +3,7 @@
 
 #include "base/field.hpp"
 #include "base/path.hpp"
+#include "cli/manifest_options.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "host/caller.hpp"
@@ -12,7 +13,6 @@
 #include "manifest/trust.hpp"
 #include "manifest/widening.hpp"
 #include "remand/exposure.hpp"
-#include "remand/manifest_options.hpp"
 #include "remand/subcommands.hpp"
 #include "sandbox/blueprint.hpp"
 

@@ -1,11 +1,11 @@
 // `remand mcp`.
 #include "base/process.hpp"
+#include "cli/manifest_options.hpp"
 #include "cli/selection.hpp"
 #include "host/caller.hpp"
 #include "manifest/for_model.hpp"
 #include "manifest/trust.hpp"
 #include "mcp/server.hpp"
-#include "remand/manifest_options.hpp"
 #include "remand/subcommands.hpp"
 
 namespace remand {

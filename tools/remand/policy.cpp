@@ -2,12 +2,12 @@
 #include "remand/policy.hpp"
 
 #include "base/error.hpp"
+#include "cli/manifest_options.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "manifest/policy_files.hpp"
 #include "policy/dead_rules.hpp"
 #include "policy/rule_book.hpp"
-#include "remand/manifest_options.hpp"
 #include "remand/subcommands.hpp"
 
 namespace remand {

@@ -5,6 +5,7 @@
 
 #include "audit/log.hpp"
 #include "base/process.hpp"
+#include "cli/manifest_options.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "manifest/ceiling.hpp"
@@ -13,7 +14,6 @@
 #include "referee/prompt.hpp"
 #include "referee/referee.hpp"
 #include "remand/checks_log.hpp"
-#include "remand/manifest_options.hpp"
 #include "remand/policy.hpp"
 
 namespace remand {

@@ -2,11 +2,11 @@
 #include <map>
 
 #include "base/digest.hpp"
+#include "cli/manifest_options.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "host/caller.hpp"
 #include "manifest/trust.hpp"
-#include "remand/manifest_options.hpp"
 #include "remand/replay_live.hpp"
 #include "remand/running.hpp"
 #include "remand/subcommands.hpp"

@@ -5,10 +5,7 @@
 
 #include "cli/helper.hpp"
 #include "cli/output.hpp"
-#include "cli/selection.hpp"
-#include "host/caller.hpp"
-#include "manifest/trust.hpp"
-#include "remand/manifest_options.hpp"
+#include "cli/task_order.hpp"
 #include "remand/running.hpp"
 #include "remand/subcommands.hpp"
 #include "sandbox/task.hpp"
@@ -59,20 +56,7 @@ class Task {
 
  private:
   int run_in_sandbox() {
-    const Caller caller = find_caller();
-    const Store store(find_state_directory(caller));
-    const ManifestRequest request = manifest_request_from(arguments_, caller);
-    const Requester requester{owner_from(arguments_),
-                              labels_from(arguments_),
-                              request.current_directory,
-                              command_from(arguments_, arguments_.operands),
-                              {},
-                              about_caller(arguments_),
-                              context_from(arguments_),
-                              arguments_.has("--trace")};
-    Manifest manifest = load_manifest(request);
-    require_trust(manifest, store.path(), request.current_directory, arguments_.values("--manifest-digest"));
-
+    auto [caller, store, requester, manifest] = order_from(arguments_, command_from(arguments_, arguments_.operands));
     Sandbox sandbox(store, make_blueprint(std::move(manifest), caller, store), requester);
     id_ = sandbox.folder().id;
     warn(sandbox, Warning::Shown::always);
@@ -118,17 +102,11 @@ CommandLine run_line() {
   return {.operands = "(-- CMD [ARG...] | -c STRING)",
           .most_operands = SIZE_MAX,
           .takes_command = true,
-          .options = with_manifest_options({{"-c", "STRING", "Run this with /bin/sh"},
-                                            {"--json", "", "Print the result, with the command's output in it"},
-                                            {"--apply", "", "Apply the changes if the command exits by itself"},
-                                            {"--result", "FILE", "Write the result to this file"},
-                                            {"-q,--quiet", "", "Print no summary and no warning"},
-                                            label_option,
-                                            context_option,
-                                            trace_option,
-                                            signing_key_option,
-                                            owner_option}),
-
+          .options = with_task_options({{"-c", "STRING", "Run this with /bin/sh"},
+                                        {"--json", "", "Print the result, with the command's output in it"},
+                                        {"--apply", "", "Apply the changes if the command exits by itself"},
+                                        {"--result", "FILE", "Write the result to this file"},
+                                        {"-q,--quiet", "", "Print no summary and no warning"}}),
           .example = "remand run --timeout 10m -c 'make && git commit -am build'",
           .run = [](const Arguments& arguments) { return Task(arguments).run(); }};
 }

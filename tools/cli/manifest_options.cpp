@@ -1,4 +1,4 @@
-#include "remand/manifest_options.hpp"
+#include "cli/manifest_options.hpp"
 
 #include <unistd.h>
 

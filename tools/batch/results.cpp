@@ -1,0 +1,154 @@
+#include "batch/results.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/digest.hpp"
+#include "base/path.hpp"
+#include "base/percent.hpp"
+#include "base/process.hpp"
+#include "cli/output.hpp"
+#include "sandbox/result.hpp"
+
+namespace remand {
+namespace {
+
+constexpr const char* bundles_folder_name = "bundles";
+constexpr const char* work_folder_name = ".work";
+constexpr const char* results_lock_name = ".lock";
+
+}  // namespace
+
+std::string bundle_path_of(const Json& id) {
+  constexpr std::size_t longest_name = 200;
+  std::string name = percent_encoded(task_name(id));
+  if (name.starts_with('.')) name.replace(0, 1, percent_escape('.'));
+  // "+" is in no encoded name, so this is no other task's.
+  if (name.size() > longest_name) name = cat(name.substr(0, longest_name / 2), '+', sha256_hex(name));
+  return cat(bundles_folder_name, '/', name, ".remand");
+}
+
+Json result_of(const BatchTask& task, const Json& result) {
+  return Json::object({{"task", task.id}, {"task_digest", task.digest}, {"bundle", {}}}).merge(result);
+}
+
+bool has_succeeded(const Json& result) {
+  return result["outcome"].text() == "exited" && result["exit_code"].integer() == 0;
+}
+
+Results::Results(const std::string& path)
+    : is_new_(::access(path.c_str(), F_OK) != 0),
+      folder_(Dir::create(path, 0777)),
+      path_(real_path(path).value_or(path)),
+      work_path_(join_path(path_, work_folder_name)),
+      // NFS locks only a file that is open for writing, so the folder itself will not do.
+      lock_(folder_.open_file(results_lock_name, O_RDWR | O_CREAT, 0600)) {
+  if (::flock(lock_.number(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno == EWOULDBLOCK) fail(code::busy, "another batch is writing to ", printable(path_));
+    fail_errno("cannot lock ", printable(path_));
+  }
+  folder_.make_child(bundles_folder_name, 0777);
+  // Its files say what is to be run.
+  const Status work = folder_.make_child(work_folder_name).status();
+  if (work.st_uid != ::geteuid()) fail(code::usage, printable(work_path_), " is another user's");
+  file_ = folder_.open_file(results_file_name, O_WRONLY | O_CREAT | O_APPEND, 0666);
+  recover();
+}
+
+// Nothing is synced for each task, so after a power loss a result may have outlived its bundle.
+bool Results::still_stands(const Json& result) const {
+  if (result["outcome"].text() == "failed") return false;
+  Status bundle{};
+  return ::fstatat(folder_.number(), bundle_path_of(result["task"]).c_str(), &bundle, 0) == 0 &&
+         bundle.st_size == result["bundle_bytes"].integer();
+}
+
+bool Results::note(const Json& result) {
+  return finished_.try_emplace(fingerprint(task_name(result["task"])), fingerprint(result["task_digest"].text()))
+      .second;
+}
+
+void Results::recover() {
+  const std::string draft_path = join_path(work_folder_name, results_file_name);
+  Fd draft = folder_.open_file(draft_path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0666);
+  BufferedWriter kept(draft, printable(work_path_));
+  const std::string name = printable(join_path(path_, results_file_name));
+  LineReader lines(folder_.open_file(results_file_name, O_RDONLY), name);
+  std::size_t number = 0;
+  std::size_t dropped = 0;
+  const auto refuse = [&] {
+    fail(code::damaged, name, ": line ", number, " is not a result of `remand batch`; remove it, or use another --out");
+  };
+  while (const auto line = lines.next()) {
+    ++number;
+    // A block that never reached the disk reads as zeros.
+    const bool is_lost = line->find('\0') != std::string_view::npos;
+    Json result;
+    try {
+      if (!is_lost) result = Json::parse(*line, name, code::damaged);
+    } catch (const Error&) {
+      refuse();
+    }
+    if (!is_lost && result.find("task_digest") == nullptr) refuse();
+    if (result["version"].integer() > result_format_version)
+      fail(code::unsupported, name, " was written by a newer remand");
+    if (!is_lost && still_stands(result) && note(result)) {
+      kept.write(*line, '\n');
+    } else {
+      ++dropped;
+    }
+  }
+  if (dropped == 0 && lines.remainder().empty()) return;
+  kept.flush();
+  sync_file(draft, name);
+  if (::renameat(folder_.number(), draft_path.c_str(), folder_.number(), results_file_name) != 0)
+    fail_errno("cannot replace ", name);
+  file_ = std::move(draft);
+  if (dropped != 0) say(cat("dropped ", counted(dropped, "result"), " without a whole bundle, to be run again"));
+}
+
+bool Results::has(const BatchTask& task) const {
+  const auto found = finished_.find(fingerprint(task_name(task.id)));
+  if (found == finished_.end()) return false;
+  if (found->second != fingerprint(task.digest)) {
+    fail(code::usage, printable(path_), " has a result for ", task.id.dump(),
+         " that came from another line, other options or another directory; use a new id or another --out");
+  }
+  return true;
+}
+
+void Results::add(std::string_view line, const std::string& bundle_draft) {
+  const Json result = Json::parse(line, "a task's result", code::damaged);
+  const bool is_first = note(result);
+  if (is_first && result["bundle"].is(Json::Kind::string)) {
+    const std::string place = join_path(path_, bundle_path_of(result["task"]));
+    if (std::rename(bundle_draft.c_str(), place.c_str()) != 0) fail_errno("cannot write ", printable(place));
+  } else {
+    ::unlink(bundle_draft.c_str());
+  }
+  if (!is_first) return;
+  write_all(file_, cat(line, '\n'), results_file_name);
+  if (listener_) listener_(result);
+}
+
+void Results::visit(const std::function<void(const Json&)>& visitor) const {
+  LineReader lines(folder_.open_file(results_file_name, O_RDONLY), results_file_name);
+  while (const auto line = lines.next()) visitor(Json::parse(*line, results_file_name, code::damaged));
+}
+
+void Results::remove_work() const { folder_.remove_tree(work_folder_name); }
+
+void Results::withdraw() const {
+  remove_work();
+  if (!finished_.empty()) return;
+  ::unlinkat(folder_.number(), results_file_name, 0);
+  ::unlinkat(folder_.number(), bundles_folder_name, AT_REMOVEDIR);
+  if (!is_new_) return;
+  ::unlinkat(folder_.number(), results_lock_name, 0);
+  ::rmdir(path_.c_str());
+}
+
+}  // namespace remand
