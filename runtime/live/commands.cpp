@@ -183,7 +183,8 @@ void Commands::hear_caller(const Visitor& visitor, const Json& message) {
   const Json* used = message.find("output_used");
   const Overrun overrun{"output", format_size(sandbox_.blueprint().limits.output_bytes.value_or(0)),
                         used != nullptr ? used->text() : ""};
-  if (command == commands_.end() && used != nullptr)
+  // A caller that was too late says so again, with the pid, once it has the result.
+  if (command == commands_.end() && used != nullptr && message.find("pid") != nullptr)
     sandbox_.log_overrun(overrun, Json::object({{"command", message["pid"]}}));
   if (command == commands_.end()) return;
   if (const Json* number = message.find("signal")) command->job.signal(static_cast<int>(number->integer()));
