@@ -3,6 +3,7 @@
 import json
 import subprocess
 from pathlib import Path
+from typing import Callable
 
 from fixtures import fill
 from timing import Contender, race
@@ -12,22 +13,23 @@ REQUEST = {"action": "request", "host": "a.team-997.example", "port": 443, "meth
 TOOL = {"action": "tool", "tool": "tool_999", "context": {"tier": "vip", "starts_in": "23h"}}
 
 
-def mixed(number: int) -> dict:
-    return [
+def mixed(number: int) -> dict[str, object]:
+    kinds: list[dict[str, object]] = [
         {"action": "exec", "program": "git", "args": {"contains": ["push", f"--flag-{number}"]}},
         {"action": "exec", "program": f"tool-{number}*", "cwd": "/srv/**"},
         {"action": "request", "host": f"*.team-{number}.example", "method": ["POST", "PUT"], "path": "/v1/**"},
         {"action": "connect", "host": f"db-{number}.example", "port": {"gte": 1024}},
         {"action": "tool", "tool": f"tool_{number}", "context.tier": "vip", "context.starts_in": {"lt": "24h"}},
-    ][number % 5]
+    ]
+    return kinds[number % 5]
 
 
-def ranges(number: int) -> dict:
+def ranges(number: int) -> dict[str, object]:
     """No literal tells these apart, so each is tried."""
     return {"action": "tool", "tool": "pay", "args.amount": {"gte": number, "lt": number + 1}}
 
 
-def write_policy(path: Path, when) -> str:
+def write_policy(path: Path, when: Callable[[int], dict[str, object]]) -> str:
     rules = [{"id": f"r{number:03}", "when": when(number), "then": "ask"} for number in range(1000)]
     path.write_text(json.dumps({"rules": rules}))
     return str(path)

@@ -86,7 +86,8 @@ def test_why_merges_and_never_suggests_credentials_or_a_home(box):
         write(box.root / name) for name in ("data/a", "data/b", "home/.ssh/id_ed25519", "home/.aws/config", "work/.env")
     ]
     (box.root / "innocent").symlink_to(box.home / ".aws")
-    script = f"ls {box.root}/data || cat {' '.join(map(str, files))} {box.root}/innocent/config {box.state}/audit-keys/signing.pem"
+    script = f"ls {box.root}/data || cat {' '.join(map(str, files))}"
+    script += f" {box.root}/innocent/config {box.state}/audit-keys/signing.pem"
     result = box.task(script, manifest={"hide": [".env"]}, status=1)
     answer = box.json("why")
     assert answer["patch"] == {"mounts": [{"path": str(box.root / "data"), "mode": "ro"}]}
@@ -176,6 +177,16 @@ def test_trace_logs_each_access_and_names_the_unused_grants(lab, site):
 
 
 @pytest.mark.boundary
+def test_a_granted_folder_is_read_only_and_goes_with_a_rewind(live):
+    file = write(live.box.root / "data/file", "one")
+    live.start()
+    live.remand("grant", "--mount", file.parent)
+    assert live.sh(f"cat {file}; touch own") == "one"
+    assert "Read-only" in live.run(f"touch {file}", status=1)["stderr"]
+    live.remand("rewind")
+    live.run(f"test ! -e {file.parent}")
+
+
 def test_a_path_is_granted_to_a_running_sandbox_for_a_time(live):
     box = live.box
     file, folder = write(box.root / "data/file", "one"), write(box.home / "notes/deep/file", "two").parent

@@ -30,7 +30,8 @@ def outcome(running):
 @pytest.mark.boundary
 def test_an_exec_rule_sees_the_command_and_those_nested_in_it(box):
     manifest = under(box, rule("no-b", "deny", {**TOUCH, "args": {"contains": "b"}}, reason="b is shared"))
-    script = "touch a; ln -s /usr/bin/touch alias; sh -c 'touch b' || env ./alias b || bash -c 'exec -a ls touch b' || echo $?"
+    script = "touch a; ln -s /usr/bin/touch alias\n"
+    script += "sh -c 'touch b' || env ./alias b || bash -c 'exec -a ls touch b' || echo $?"
     result = box.task(script, manifest=manifest)
     assert (result["stdout"], {change["path"] for change in result["changes"]}) == ("126\n", {"a", "alias"})
     assert [(d["target"], d["count"], d["rule"]) for d in result["denials"]] == [
@@ -117,7 +118,7 @@ def test_an_approval_covers_once_or_the_command_or_a_time(live):
     box = live.box
     live.start(manifest=under(box, rule("ask", "ask", TOUCH)))
     for scope, requests in (["--once"], 2), (["--command"], 1), (["--for", "1h"], 1), ([], 0):
-        running = live.spawn("touch a && touch b")
+        running = live.spawn("touch a &&\n" "touch b")
         for _ in range(requests):
             box.remand("approve", waiting(box)["id"], *scope)
         assert running.communicate()[1].count(b"remand: waiting for") == requests and running.returncode == 0
@@ -148,7 +149,8 @@ def test_the_prompt_has_the_terminal_to_itself_and_takes_only_its_code(live, com
     flags = f"-m {live.manifest[1]}" if command.startswith("run") else ""
     box.write(
         "script",
-        "(while sleep 0.02; do echo noise; done) & touch \"$(printf 'a\\033[2J')\"; echo first=$?; touch b; echo second=$?; kill $!",
+        "(while sleep 0.02; do echo noise; done) &\n"
+        "touch \"$(printf 'a\\033[2J')\"; echo first=$?; touch b; echo second=$?; kill $!",
     )
     terminal = Terminal(box)
     try:
