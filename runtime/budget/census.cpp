@@ -67,7 +67,7 @@ Census take_census(const Dir& proc, std::uint64_t most_threads) {
     const auto field = [&](std::size_t number) { return parse_number(fields[number - 3]).value_or(0); };
     const std::string_view state = fields[0];
     census.times[pid] = {(field(14) + field(15)) * us_per_tick, (field(16) + field(17)) * us_per_tick, state == "R",
-                         field(4)};
+                         field(4), state == "T" || state == "t"};
     if (pid == 1) continue;
     ProcessTimes& process = census.times[pid];
     census.threads += process.threads = field(20);
@@ -93,16 +93,13 @@ Census part_below(const Census& whole, unsigned long ancestor) {
   return part;
 }
 
-bool has_busy_thread(const Dir& proc) {
-  for (const auto& process : proc.list()) {
-    if (parse_number(process.name).value_or(1) == 1) continue;
-    for (const auto& thread : proc.try_child(process.name + "/task").list()) {
-      const std::string line = read_process_file(proc, cat(process.name, "/task/", thread.name, "/stat"));
-      const std::string_view rest = std::string_view(line).substr(line.rfind(')') + 1);
-      if (rest.starts_with(" R") || rest.starts_with(" D")) return true;
-    }
-  }
-  return false;
+bool has_busy_thread(const Dir& proc, unsigned long pid) {
+  const auto threads = proc.try_child(cat(pid, "/task")).list();
+  return std::any_of(threads.begin(), threads.end(), [&](const DirEntry& thread) {
+    const std::string line = read_process_file(proc, cat(pid, "/task/", thread.name, "/stat"));
+    const std::string_view rest = std::string_view(line).substr(line.rfind(')') + 1);
+    return rest.starts_with(" R") || rest.starts_with(" D");
+  });
 }
 
 // The kernel's sums are exact, but drop a child whose parent ignores SIGCHLD. So there is a second

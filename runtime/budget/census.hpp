@@ -13,6 +13,7 @@ struct ProcessTimes {
   std::uint64_t reaped_us = 0;
   bool is_running = false;
   unsigned long parent = 0;
+  bool is_stopped = false;
   std::uint64_t threads = 0;
   std::uint64_t resident_bytes = 0;
 };
@@ -32,8 +33,8 @@ Census take_census(const Dir& proc, std::uint64_t most_threads);
 
 // The part that is of one process and its descendants.
 Census part_below(const Census& whole, unsigned long ancestor);
-// Whether any thread but init's is running, or is in a call that no signal interrupts.
-bool has_busy_thread(const Dir& proc);
+// Whether a thread of the process is running, or is in a call that no signal interrupts.
+bool has_busy_thread(const Dir& proc, unsigned long pid);
 
 // Empty when the process has gone, which can happen between any two calls.
 std::string read_process_file(const Dir& proc, const std::string& path);

@@ -38,7 +38,7 @@ Overrun DiskWatch::under_the_floor(const std::string& used) const {
 }
 
 std::optional<Overrun> DiskWatch::judge(std::uint64_t in_layers, Space free) const {
-  if (limit_ && in_layers + elsewhere_ > *limit_)
+  if (limit_ && in_layers + elsewhere_ > std::max(*limit_, tolerated_))
     return Overrun{"disk", format_size(*limit_), describe_size(in_layers + elsewhere_)};
   // Sealing copies what changed, and must fit too, or the changes could not be reviewed.
   if (floor_.bytes != 0 && in_layers > left_of(free.bytes, floor_.bytes))
@@ -51,7 +51,7 @@ void DiskWatch::start_scan() {
   may_have_written_ = false;
   scan_started_ms_ = elapsed_ms();
   free_at_scan_ = free_space();
-  scan_.emplace(layers_, since_ns_, std::min(limit_.value_or(UINT64_MAX), free_at_scan_.bytes));
+  scan_.emplace(layers_, since_ns_, std::min(std::max(limit_.value_or(UINT64_MAX), tolerated_), free_at_scan_.bytes));
 }
 
 std::optional<Overrun> DiskWatch::finish_scan(std::uint64_t more) {
@@ -93,7 +93,16 @@ std::optional<Overrun> DiskWatch::check(bool was_active) {
 std::optional<Overrun> DiskWatch::check_at_end() {
   if (!limit_) return std::nullopt;
   start_scan();
-  return finish_scan();
+  auto overrun = finish_scan();
+  // What has been cleaned up is not to be had again.
+  tolerated_ = scanned_ + elsewhere_ <= *limit_ ? 0 : std::min(tolerated_, scanned_ + elsewhere_ + mebibyte);
+  return overrun;
+}
+
+void DiskWatch::tolerate_present_use() {
+  if (!limit_) return;
+  tolerated_ = UINT64_MAX;
+  check_at_end();
 }
 
 std::optional<Overrun> DiskWatch::admit(std::uint64_t preallocated) {

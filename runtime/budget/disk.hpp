@@ -22,6 +22,8 @@ class DiskWatch {
 
   // Both wait for a scan if they need one.
   std::optional<Overrun> check_at_end();
+  // Once the culprit is dead, `check` objects only to more, so that the other commands go on.
+  void tolerate_present_use();
   std::optional<Overrun> admit(std::uint64_t preallocated);
 
   // What can be written, at the least, before `check` would object.
@@ -52,6 +54,7 @@ class DiskWatch {
   std::uint64_t promised_ = 0;
   std::uint64_t headroom_ = 0;
   std::uint64_t peak_ = 0;
+  std::uint64_t tolerated_ = 0;
 
   std::optional<DiskScan> scan_;
   bool may_have_written_ = false;

@@ -35,6 +35,17 @@ std::uint64_t cores() {
   return count;
 }
 
+void empty_within_mount(const Dir& folder, std::size_t depth) {
+  constexpr std::size_t deepest = 256;
+  for (const auto& [name, is_directory] : folder.list()) {
+    const Dir below(is_directory && depth < deepest ? open_resolved(folder.fd(), name.c_str(), O_RDONLY | O_DIRECTORY,
+                                                                    RESOLVE_NO_XDEV | RESOLVE_NO_SYMLINKS)
+                                                    : Fd());
+    if (below) empty_within_mount(below, depth + 1);
+    ::unlinkat(folder.number(), name.c_str(), is_directory ? AT_REMOVEDIR : 0);
+  }
+}
+
 }  // namespace
 
 Watchdog::Watchdog(const Limits& limits, WatchedSandbox sandbox)
@@ -74,6 +85,7 @@ void Watchdog::release(const Ward& ward) {
   nameless_ = {};
   try {
     if (sandbox_.cgroup != nullptr) refused_forks_ = sandbox_.cgroup->read().refused_forks;
+    if (ward.overrun->budget == "disk") disk_.tolerate_present_use();
     if (ward.overrun->budget == "memory" && temporary_space().bytes > limits_.memory_bytes / 2) empty_shared_memory();
   } catch (const Error&) {
     return;
@@ -87,7 +99,7 @@ void Watchdog::empty_shared_memory() const {
   Status root{};
   // The manifest may have mounted something else there.
   if (!folder || ::fstat(sandbox_.root.number(), &root) != 0 || folder.status().st_dev != root.st_dev) return;
-  for (const auto& entry : folder.list()) ::unlinkat(folder.number(), entry.name.c_str(), 0);
+  empty_within_mount(folder, 0);
 }
 
 void Watchdog::check(std::uint64_t own_processes) {

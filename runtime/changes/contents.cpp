@@ -94,6 +94,8 @@ Content encode(FdView file, std::uint64_t size, Sink sink) {
 
 }  // namespace
 
+std::uint64_t stored_size(const Content& content) { return content.data_size + content.holes * sizeof(Hole); }
+
 Content measure_content(FdView file, std::uint64_t size) {
   return encode(file, size, [](std::string_view) {});
 }

@@ -28,6 +28,9 @@ struct Content {
   }
 };
 
+// With its table of holes.
+std::uint64_t stored_size(const Content& content);
+
 // What a file would be stored as. Its offset means nothing.
 Content measure_content(FdView file, std::uint64_t size);
 Content measure_content(std::string_view bytes);

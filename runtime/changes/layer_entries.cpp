@@ -40,7 +40,7 @@ bool has_reliable_times(const Dir& folder) {
 }
 
 void fail_too_deep(const std::string& path) {
-  fail(code::system, "the workload made directories deeper than the limit of ", max_tree_depth, " levels, in ",
+  fail(too_deep_code, "the workload made directories deeper than the limit of ", max_tree_depth, " levels, in ",
        printable(path.substr(0, 200)));
 }
 

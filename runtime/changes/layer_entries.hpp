@@ -28,6 +28,7 @@ bool is_orphan(const Dir& host, const Dir& layer, const std::string& name, const
 // Whether a write to a file in this folder always moves one of its times.
 bool has_reliable_times(const Dir& folder);
 
+inline constexpr std::string_view too_deep_code = "too_deep";
 [[noreturn]] void fail_too_deep(const std::string& path);
 
 class StateStore {

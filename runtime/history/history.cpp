@@ -10,6 +10,8 @@
 #include "base/lines.hpp"
 #include "base/units.hpp"
 #include "changes/layers.hpp"
+#include "history/prune.hpp"
+#include "history/way_back.hpp"
 
 namespace remand {
 namespace {
@@ -23,6 +25,22 @@ std::string step_name(std::int64_t number) { return cat(number, ".step"); }
 std::string boot_id() { return std::string(trim(read_file("/proc/sys/kernel/random/boot_id").value_or(""))); }
 
 bool is_routine(const Json& event) { return event["kind"].text() == "background"; }
+
+// Whether a step has nothing but what the commands in the background are likely to have done: files updated
+// before the command began, or outside the reviewed trees.
+bool is_incidental(const Trees& step, std::int64_t began_ns) {
+  constexpr std::int64_t longest_tick_ns = 10'000'000;
+  for (const auto& [inside, tree] : step) {
+    for (const auto& [path, change] : tree.paths) {
+      const std::int64_t modified_ns = change.after.modified_ns;
+      const bool is_update =
+          change.before.state.is_file() && change.after.state.is_file() && change.before.modified_ns < modified_ns;
+      if (change.differs() && (!is_update || (tree.reviewed && modified_ns + longest_tick_ns >= began_ns)))
+        return false;
+    }
+  }
+  return true;
+}
 
 void append_event(const Dir& folder, Json event) {
   event.set("time", format_time(wall_clock_ns()));
@@ -49,17 +67,6 @@ void copy_contents(const PackReader& from, PackWriter& to, std::initializer_list
   }
 }
 
-const Tracked* find(const Trees& trees, const std::string& inside, const std::string& path) {
-  const auto tree = trees.find(inside);
-  if (tree == trees.end()) return nullptr;
-  const auto found = tree->second.paths.find(path);
-  return found == tree->second.paths.end() ? nullptr : &found->second;
-}
-
-Tracked& place_in(Trees& trees, const std::string& inside, const Tree& like, const std::string& path) {
-  return trees.try_emplace(inside, Tree{like.source, like.only, like.reviewed}).first->second.paths[path];
-}
-
 }  // namespace
 
 Checkpoints::Checkpoints(const Dir& sandbox) : sandbox_(sandbox), folder_(sandbox.make_child(history_folder_name)) {
@@ -74,16 +81,21 @@ Checkpoints::Checkpoints(const Dir& sandbox) : sandbox_(sandbox), folder_(sandbo
     fall_back_to_synced();
     return;
   }
-  head_ = header["head"].integer();
-  since_ns_ = header["since_ns"].integer();
+  adopt(header);
   has_layers_ = header["has_layers"].boolean();
+}
+
+void Checkpoints::adopt(const Json& header) {
+  head_ = header["head"].integer();
+  oldest_ = header["oldest"].integer();
+  since_ns_ = header["since_ns"].integer();
+  pruned_at_bytes_ = header["pruned_at_bytes"].integer();
 }
 
 void Checkpoints::fall_back_to_synced() {
   Json header;
   state_ = folder_.status_of(synced_name) ? read_trees(folder_, synced_name, &header) : Trees();
-  head_ = header["head"].integer();
-  since_ns_ = header["since_ns"].integer();
+  adopt(header);
   std::string kept;
   for (const Json& event : read_events(sandbox_)) {
     if (event["checkpoint"].integer() <= head_) append(kept, event.dump(), '\n');
@@ -93,10 +105,14 @@ void Checkpoints::fall_back_to_synced() {
 }
 
 void Checkpoints::save() const {
-  write_trees(
-      folder_, state_name,
-      Json::object({{"head", head_}, {"since_ns", since_ns_}, {"boot", boot_id()}, {"has_layers", has_layers_}}),
-      state_);
+  write_trees(folder_, state_name,
+              Json::object({{"head", head_},
+                            {"since_ns", since_ns_},
+                            {"boot", boot_id()},
+                            {"has_layers", has_layers_},
+                            {"oldest", oldest_},
+                            {"pruned_at_bytes", pruned_at_bytes_}}),
+              state_);
 }
 
 void Checkpoints::let_go_of_layers() {
@@ -122,6 +138,8 @@ Json Checkpoints::commit(const Trees& step, Json event, Step kind) {
   save();
   const std::size_t changes = kind == Step::rebase ? 0 : to_change_set(step, "", Scope::everything).entries.size();
   event.set("checkpoint", head_).set("changes", changes);
+  if (const Json* since = event.find("shared_since_ns"))
+    event.set("is_incidental", is_incidental(step, since->integer()));
   if (!step.empty() || !is_routine(event)) append_event(folder_, event);
   return event;
 }
@@ -130,38 +148,71 @@ Json Checkpoints::checkpoint(const std::vector<Layer>& layers, const std::set<st
   return commit(scan(layers, mapped_names), std::move(event));
 }
 
-// A path that had no change then gets today's base, so that a rewind never takes back a host edit. Unless
-// an apply has moved that base since: what was applied must then show as reverted.
 Trees Checkpoints::way_back_to(std::int64_t target) const {
-  Trees way;
-  Trees rebased;
-  for (std::int64_t number = head_; number > target; --number) {
-    Json header;
-    for (const auto& [inside, tree] : read_trees(folder_, step_name(number), &header)) {
-      const auto now = state_.find(inside);
-      if (now == state_.end() || now->second.source != tree.source) continue;
-      for (const auto& [path, change] : tree.paths) {
-        Tracked& wanted = place_in(header["is_rebase"].boolean() ? rebased : way, inside, tree, path);
-        wanted.after = change.before;
-        wanted.was_at_base = change.was_at_base && find(rebased, inside, path) == nullptr;
-      }
-    }
-  }
-  for (auto& [inside, tree] : way) {
-    for (auto at = tree.paths.begin(); at != tree.paths.end();) {
-      Tracked& wanted = at->second;
-      const Tracked* now = find(state_, inside, at->first);
-      if (wanted.was_at_base && now != nullptr && wanted.after.state != now->before.state) wanted.after = now->before;
-      const bool is_there = now != nullptr ? now->after == wanted.after : wanted.was_at_base;
-      at = is_there ? tree.paths.erase(at) : std::next(at);
-    }
-  }
-  return way;
+  if (target < oldest_)
+    fail(code::not_found, "checkpoint ", target, " was given up to keep within the disk budget; the oldest is ",
+         oldest_);
+  return way_back(sandbox_, state_, target, head_);
 }
 
 Json Checkpoints::rewind(const std::vector<Layer>& layers, const View& view, std::int64_t target, Json event) {
-  view.write(way_back_to(target), contents());
-  return checkpoint(layers, {}, event.set("restores", target));
+  const Trees way = way_back_to(target);
+  view.write(way, contents());
+  Trees step = scan(layers, {});
+  for (const auto& [inside, tree] : way) {
+    for (const auto& [path, wanted] : tree.paths) {
+      if (wanted.was_at_base || !tree.reviewed || find_tracked(step, inside, path) == nullptr ||
+          find_tracked(state_, inside, path) == nullptr)
+        continue;
+      Tracked& tracked = place_in(state_, inside, tree, path);
+      Tracked& change = place_in(step, inside, tree, path);
+      if (tracked.before.state != wanted.before.state) tracked.before = wanted.before;
+      change.base = wanted.before.state;
+      change.marks = tracked.marks = wanted.marks;
+    }
+  }
+  return commit(step, event.set("restores", target));
+}
+
+void Checkpoints::prune(std::uint64_t budget_bytes) {
+  const Fd pack = folder_.open_file(contents_file_name, O_RDWR);
+  const auto size = static_cast<std::uint64_t>(::lseek(pack.number(), 0, SEEK_END));
+  if (size <= pruned_at_bytes_ + budget_bytes || head_ == 0) return;
+  pruned_at_bytes_ = size;
+  oldest_ = head_ - 1;
+  save();
+  // A power loss must not lead back to a state whose contents are gone.
+  sync_history(sandbox_);
+  std::vector<Trees> kept{state_, read_step(sandbox_, head_)};
+  for (const Json& event : read_events(sandbox_)) {
+    if (event["kind"].text() == "apply") kept.push_back(read_step(sandbox_, event["checkpoint"].integer()));
+  }
+  keep_only(pack, kept);
+}
+
+void Checkpoints::require_room_in(const std::vector<Layer>& layers) const {
+  for (const auto& tree : state_) {
+    const auto holds_it = [&](const Layer& layer) {
+      return layer.reviewed && layer.inside == tree.first && layer.source == tree.second.source;
+    };
+    if (std::none_of(layers.begin(), layers.end(), holds_it) &&
+        !to_change_set({tree}, "", Scope::reviewed).entries.empty())
+      fail(code::manifest_changed, "the sandbox has changes in ", printable(tree.first),
+           ", which this manifest does not hold for review; apply or discard them first");
+  }
+}
+
+void Checkpoints::write_undone(const std::vector<Layer>& layers, const View& view) {
+  Trees undone;
+  for (auto& [inside, tree] : state_) {
+    for (auto& [path, tracked] : tree.paths) {
+      if (std::exchange(tracked.is_unwritten, false)) place_in(undone, inside, tree, path) = tracked;
+    }
+  }
+  if (undone.empty()) return;
+  view.write(undone, contents());
+  scan(layers, {});
+  save();
 }
 
 Json Checkpoints::refresh(const std::vector<Layer>& layers, const View& view, View::Cache cache, std::int64_t began_ns,
@@ -173,6 +224,7 @@ Json Checkpoints::refresh(const std::vector<Layer>& layers, const View& view, Vi
 }
 
 void Checkpoints::restore(const std::vector<Layer>& layers, const View& view, std::int64_t mounted_ns) {
+  require_room_in(layers);
   Trees changes = std::exchange(state_, {});
   // What remand itself puts into a private directory is its base.
   scan(layers, {});
@@ -181,18 +233,14 @@ void Checkpoints::restore(const std::vector<Layer>& layers, const View& view, st
   }
   std::erase_if(changes, [&](const auto& tree) {
     const auto now = state_.find(tree.first);
-    if (now != state_.end() && now->second.source == tree.second.source && now->second.reviewed == tree.second.reviewed)
-      return false;
-    if (!to_change_set({tree}, "", Scope::reviewed).entries.empty())
-      fail(code::manifest_changed, "the sandbox has changes in ", printable(tree.first),
-           ", which this manifest does not hold for review; apply or discard them first");
-    return true;
+    return now == state_.end() || now->second.source != tree.second.source ||
+           now->second.reviewed != tree.second.reviewed;
   });
   for (auto& [inside, tree] : changes) {
     std::erase_if(tree.paths, [](const auto& path) { return !path.second.differs() && !path.second.was_at_base; });
     for (auto& [path, tracked] : tree.paths) {
       tracked.stamp = {};
-      tracked.is_opaque = false;
+      tracked.is_opaque = tracked.is_unwritten = false;
       // Without a base of its own, the scan takes the host's.
       if (!tracked.was_at_base) state_.at(inside).paths.insert_or_assign(path, tracked);
     }
@@ -205,16 +253,16 @@ void Checkpoints::restore(const std::vector<Layer>& layers, const View& view, st
   save();
 }
 
-// A restart stops tracking what was applied. The step names it all the same, for `way_back_to`.
-void Checkpoints::move_base(const std::string& inside, const std::string& path, const Tracked& base, Trees& step) {
+// A restart stops tracking what was applied, and the sandbox then has it only through the host.
+void Checkpoints::move_base(const std::string& inside, const std::string& path, const Tracked& move, Trees& step) {
   Tree& tree = state_.at(inside);
-  Tracked& earlier = place_in(step, inside, tree, path);
-  const auto found = tree.paths.find(path);
-  if (found == tree.paths.end()) return;
+  const auto [found, is_untracked] =
+      tree.paths.try_emplace(path, Tracked{.before = move.after, .after = move.after, .is_unwritten = true});
   Tracked& tracked = found->second;
-  earlier = tracked;
-  tracked.before = base.before;
-  tracked.marks = base.marks;
+  Tracked& earlier = place_in(step, inside, tree, path) = tracked;
+  earlier.base = move.before.state;
+  tracked.before = move.before;
+  tracked.marks = move.marks;
   tracked.was_applied = true;
   tracked.is_noise = false;
 }
@@ -227,7 +275,7 @@ void Checkpoints::note_applied(const ChangeSet& set, const std::vector<TakenEntr
       if (!tree.reviewed || set.roots[entry->root] != tree.source) continue;
       FileState base = entry->after;
       if (base.has_content()) base.content = part != nullptr ? pack.add(*part) : pack.add(set.contents, base.content);
-      move_base(inside, entry->path, {.before = {base}}, step);
+      move_base(inside, entry->path, {.before = {base}, .after = {base}}, step);
     }
   }
   pack.finish();
@@ -276,7 +324,10 @@ void Checkpoints::copy_to(const Dir& sandbox, std::int64_t target) const {
       Tracked& tracked = place_in(copy.state_, inside, tree, path);
       tracked.after = wanted.after;
       tracked.is_noise = false;
-      tracked.was_at_base = find(state_, inside, path) == nullptr;
+      tracked.was_at_base = wanted.was_at_base && find_tracked(state_, inside, path) == nullptr;
+      if (wanted.was_at_base) continue;
+      tracked.before = wanted.before;
+      tracked.marks = wanted.marks;
     }
   }
   const PackReader from = contents();
@@ -289,8 +340,8 @@ void Checkpoints::copy_to(const Dir& sandbox, std::int64_t target) const {
   copy.save();
 }
 
-Trees read_step(const Dir& sandbox, std::int64_t number) {
-  return number == 0 ? Trees() : read_trees(sandbox.child(history_folder_name), step_name(number));
+Trees read_step(const Dir& sandbox, std::int64_t number, Json* header) {
+  return number == 0 ? Trees() : read_trees(sandbox.child(history_folder_name), step_name(number), header);
 }
 
 ChangeSet read_changes_of_step(const Dir& sandbox, std::int64_t number, const std::string& workspace) {
@@ -326,7 +377,9 @@ std::int64_t find_checkpoint(const std::vector<Json>& events, const std::optiona
   for (auto event = events.rbegin(); event != events.rend(); ++event) {
     const std::int64_t number = (*event)["checkpoint"].integer();
     if (name && (*event)["kind"].text() == "checkpoint" && event->bytes("name") == *name) return number;
-    if (name || number > at || (*event)["changes"].integer() == 0) continue;
+    if (name || number > at || (*event)["changes"].integer() == 0 || is_routine(*event) ||
+        (*event)["is_incidental"].boolean())
+      continue;
     // One rewind after another goes further back.
     if ((*event)["kind"].text() != "rewind") return number - 1;
     at = (*event)["restores"].integer();

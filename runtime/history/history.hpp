@@ -40,6 +40,12 @@ class Checkpoints {
   // What the host was given becomes the base; and an undo brings the earlier base back.
   void note_applied(const ChangeSet& set, const std::vector<TakenEntry>& entries, const std::string& token);
   void note_undone(const std::string& token);
+  // For a running sandbox, after an undo.
+  void write_undone(const std::vector<Layer>& layers, const View& view);
+  // Throws if a sandbox with these layers would lose changes.
+  void require_room_in(const std::vector<Layer>& layers) const;
+  // Each time that the contents have grown by the budget, gives up all checkpoints but the last two.
+  void prune(std::uint64_t budget_bytes);
 
   // `own` copies the contents, so that a bundle has nothing of the other checkpoints, the home or /tmp.
   enum class Contents : std::uint8_t { shared, own };
@@ -53,8 +59,9 @@ class Checkpoints {
   Trees scan(const std::vector<Layer>& layers, const std::set<std::string>& mapped_names);
   enum class Step : std::uint8_t { change, rebase };
   Json commit(const Trees& step, Json event, Step kind = Step::change);
-  void move_base(const std::string& inside, const std::string& path, const Tracked& base, Trees& step);
+  void move_base(const std::string& inside, const std::string& path, const Tracked& move, Trees& step);
   Trees way_back_to(std::int64_t target) const;
+  void adopt(const Json& header);
   void fall_back_to_synced();
   void save() const;
   PackReader contents() const;
@@ -63,12 +70,14 @@ class Checkpoints {
   Dir folder_;
   Trees state_;
   std::int64_t head_ = 0;
+  std::int64_t oldest_ = 0;
+  std::uint64_t pruned_at_bytes_ = 0;
   std::int64_t since_ns_ = 0;
   bool has_layers_ = false;
 };
 
 // What checkpoint `number` changed. Empty for the first.
-Trees read_step(const Dir& sandbox, std::int64_t number);
+Trees read_step(const Dir& sandbox, std::int64_t number, Json* header = nullptr);
 
 // The same, for review.
 ChangeSet read_changes_of_step(const Dir& sandbox, std::int64_t number, const std::string& workspace);

@@ -16,6 +16,8 @@ namespace {
 
 using MaskKind = MaskEntry::Kind;
 
+constexpr std::size_t usual_depth = 256;
+
 // File times move in ticks, so a write in the current one may not show.
 std::int64_t current_tick_ns() {
   timespec now{};
@@ -62,7 +64,7 @@ class LayerScanner {
     walk(top);
     // An entry leaves a layer only by being removed, whether or not a whiteout says so.
     for (auto& [path, tracked] : tree_.paths) {
-      if (!seen_.contains(&tracked)) advance(path, tracked, {});
+      if (!seen_.contains(&tracked) && !tracked.is_unwritten) advance(path, tracked, {});
     }
     const auto left_its_name = [](const auto& path) {
       return path.second.before.state.is_file() && !path.second.after.state.exists();
@@ -77,6 +79,8 @@ class LayerScanner {
 
  private:
   void walk(const Level& level) {
+    // No diff is the less complete for what lies too deep in /tmp.
+    if (level.depth > usual_depth && !layer_.reviewed) return;
     if (level.depth > max_tree_depth) fail_too_deep(level.path);
     Strings names;
     for (auto& entry : level.layer.list()) names.push_back(std::move(entry.name));
@@ -160,8 +164,9 @@ class LayerScanner {
     Version now;
     if (after && !read(level.layer, name, *after, now)) fail_errno("cannot read ", printable(path));
     advance(path, tracked, now);
-    const bool is_settled =
-        after && trusts_stamps_ && to_nanoseconds(after->st_ctim) < tick_ns_ && !request_.mapped_names.contains(name);
+    const bool is_settled = after && trusts_stamps_ && to_nanoseconds(after->st_ctim) < tick_ns_ &&
+                            !request_.mapped_names.contains(name) &&
+                            !request_.mapped_names.contains(std::string(any_name));
     if (is_settled) tracked.stamp = stamp_of(*after);
   }
 
@@ -175,6 +180,7 @@ class LayerScanner {
     tracked.stamp = {};
     if (tracked.after == now) return;
     Tracked& change = step_.paths[path] = tracked;
+    change.base = tracked.before.state;
     change.was_at_base = !tracked.differs();
     change.before = std::exchange(tracked.after, now);
     change.after = now;
@@ -212,7 +218,7 @@ bool add_to_fingerprint(const Dir& directory, std::int64_t tick_ns, std::size_t 
     sum = (sum ^ status.st_ino) * 0x100000001b3 + changed_ns;
     return changed_ns < tick_ns;
   };
-  if (!directory || depth > 256 || !add(directory.status())) return false;
+  if (!directory || depth > usual_depth || !add(directory.status())) return false;
   for (const auto& [name, is_directory] : directory.list()) {
     Status status{};
     const bool is_told =
@@ -239,6 +245,7 @@ Trees scan_layers(const ScanRequest& request, Trees& state, PackWriter& pack) {
 }
 
 std::optional<std::uint64_t> fingerprint_layers(const std::vector<Layer>& layers, const Dir& layers_folder) {
+  if (!has_reliable_times(layers_folder)) return std::nullopt;
   const std::int64_t tick_ns = current_tick_ns();
   std::uint64_t sum = 0;
   for (std::size_t at = 0; at < layers.size(); ++at) {

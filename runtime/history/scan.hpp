@@ -9,6 +9,9 @@
 
 namespace remand {
 
+// For a mapped file that has lost the name by which it was opened, and may have another.
+inline constexpr std::string_view any_name = "/";
+
 struct ScanRequest {
   const std::vector<Layer>& layers;
   const Dir& layers_folder;

@@ -19,7 +19,7 @@ struct StoredVersion {
 };
 
 struct Record {
-  StoredVersion before, after;
+  StoredVersion before, after, base;
   std::uint64_t stamp_mode, stamp_inode;
   std::int64_t stamp_changed_ns;
   std::uint32_t flags, path_length;
@@ -42,8 +42,9 @@ Version unpack(const StoredVersion& stored) {
 // In the order of their bits.
 template <class AnyTracked>
 auto flags_of(AnyTracked& path) {
-  return std::array{&path.marks.no_base,  &path.marks.hidden, &path.marks.masked, &path.is_noise,   &path.is_opaque,
-                    &path.is_mount_point, &path.holds_hidden, &path.was_at_base,  &path.was_applied};
+  return std::array{&path.marks.no_base, &path.marks.hidden,   &path.marks.masked, &path.is_noise,
+                    &path.is_opaque,     &path.is_mount_point, &path.holds_hidden, &path.was_at_base,
+                    &path.was_applied,   &path.is_unwritten};
 }
 
 bool has_difference_below(const Tree& tree, const std::string& directory) {
@@ -55,6 +56,17 @@ bool has_difference_below(const Tree& tree, const std::string& directory) {
 }
 
 }  // namespace
+
+const Tracked* find_tracked(const Trees& trees, const std::string& inside, const std::string& path) {
+  const auto tree = trees.find(inside);
+  if (tree == trees.end()) return nullptr;
+  const auto found = tree->second.paths.find(path);
+  return found == tree->second.paths.end() ? nullptr : &found->second;
+}
+
+Tracked& place_in(Trees& trees, const std::string& inside, const Tree& like, const std::string& path) {
+  return trees.try_emplace(inside, Tree{like.source, like.only, like.reviewed}).first->second.paths[path];
+}
 
 void write_trees(const Dir& folder, const std::string& name, Json header, const Trees& trees) {
   Json list = Json::array();
@@ -74,6 +86,7 @@ void write_trees(const Dir& folder, const std::string& name, Json header, const 
     for (const auto& [path, tracked] : tree.paths) {
       Record record{pack(tracked.before),
                     pack(tracked.after),
+                    pack({tracked.base}),
                     tracked.stamp.mode,
                     tracked.stamp.inode,
                     tracked.stamp.changed_ns,
@@ -115,6 +128,7 @@ Trees read_trees(const Dir& folder, const std::string& name, Json* header) {
       at += sizeof record + path.size();
       Tracked tracked{.before = unpack(record.before),
                       .after = unpack(record.after),
+                      .base = unpack(record.base).state,
                       .stamp = {static_cast<mode_t>(record.stamp_mode), record.stamp_inode, record.stamp_changed_ns}};
       const auto flags = flags_of(tracked);
       for (std::size_t bit = 0; bit < flags.size(); ++bit) *flags[bit] = (record.flags >> bit & 1) != 0;

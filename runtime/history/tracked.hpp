@@ -22,6 +22,8 @@ struct Tracked {
   Version before;
   Version after;
   Marks marks;
+  // In a step: the base that `after` stands on.
+  FileState base;
   // A git index that differs from `before` only in cached data.
   bool is_noise = false;
   // A directory that the layer has put in place of the host's.
@@ -30,6 +32,8 @@ struct Tracked {
   bool holds_hidden = false;
   // An apply has moved the base, which an undo may move back.
   bool was_applied = false;
+  // An undo has taken it from the host, and the layer has yet to get it.
+  bool is_unwritten = false;
   // In a step: the path had no change before it.
   bool was_at_base = false;
   // Of the layer's entry. Zero when a write could have left it as it was.
@@ -53,6 +57,10 @@ struct Tree {
 
 // By the path of each tree inside the sandbox.
 using Trees = std::map<std::string, Tree>;
+
+const Tracked* find_tracked(const Trees& trees, const std::string& inside, const std::string& path);
+// Adds the path if need be, and a tree like that one for it.
+Tracked& place_in(Trees& trees, const std::string& inside, const Tree& like, const std::string& path);
 
 inline constexpr std::int64_t trees_format_version = 1;
 

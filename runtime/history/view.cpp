@@ -34,6 +34,16 @@ void unpack(const PackReader& contents, const Content& content, FdView file) {
 
 bool is_directory(const std::optional<Status>& status) { return status && S_ISDIR(status->st_mode); }
 
+// With what the tree removes from them, and only if that is all.
+void remove_folders(const Dir& top, const Tree& tree) {
+  for (auto at = tree.paths.rbegin(); at != tree.paths.rend(); ++at) {
+    const Dir parent = at->second.after.state.exists() ? Dir() : top.try_child(parent_of(at->first));
+    const std::string name(name_of(at->first));
+    if (parent && ::unlinkat(parent.number(), name.c_str(), 0) != 0 && errno == EISDIR)
+      ::unlinkat(parent.number(), name.c_str(), AT_REMOVEDIR);
+  }
+}
+
 bool look_alike(const Status& first, const Status& second) {
   return first.st_mode == second.st_mode &&
          (S_ISDIR(first.st_mode) ||
@@ -160,6 +170,7 @@ void View::write(const Trees& trees, const PackReader& contents) const {
   const ActingAsWorkload acting(plan_.host_ids);
   for (const auto& [inside, tree] : trees) {
     const Dir& top = tops_.at(inside);
+    remove_folders(top, tree);
     std::string parent_path;
     Dir parent;
     for (const auto& [path, tracked] : tree.paths) {
@@ -174,6 +185,8 @@ void View::write(const Trees& trees, const PackReader& contents) const {
         parent = state.exists() ? made_directory(top, parent_path) : top.try_child(parent_path);
       }
       if (!parent) continue;
+      // A folder that is still there has files of the host's in it.
+      if (!state.exists() && is_directory(parent.status_of(std::string(name_of(path))))) continue;
       place(parent, std::string(name_of(path)),
             {tracked.after, state.is_symlink() ? contents.load(state.content) : "",
              [&](FdView file) { unpack(contents, state.content, file); }, !tree.only.empty()});

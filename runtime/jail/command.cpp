@@ -36,14 +36,18 @@ bool limit_processes(rlim_t most) {
   ::_exit(WEXITSTATUS(status));
 }
 
-[[noreturn]] void lead_session(pid_t command, const sigset_t& blocked) {
+[[noreturn]] void lead_session(pid_t command, int terminal, const sigset_t& blocked) {
   ::close_range(3, ~0U, 0);
   for (;;) {
     const int number = ::sigwaitinfo(&blocked, nullptr);
     if (number > 0 && number != SIGCHLD) ::kill(-command, number);
     int status = 0;
     if (::waitpid(command, &status, WNOHANG | WUNTRACED) != command) continue;
-    if (!WIFSTOPPED(status)) mirror(status);
+    if (!WIFSTOPPED(status)) {
+      // A leader's exit hangs up the foreground group, where the command may have left a server.
+      ::tcsetpgrp(terminal, ::getpid());
+      mirror(status);
+    }
     ::kill(::getpid(), SIGSTOP);
   }
 }
@@ -58,7 +62,7 @@ void move_under_session_leader(int terminal, const Reporter& reporter) {
   reporter.require(command >= 0, Stage::fork);
   if (command != 0) {
     ::setpgid(command, command);
-    lead_session(command, all);
+    lead_session(command, terminal, all);
   }
   reporter.require(::setpgid(0, 0) == 0 && ::tcsetpgrp(terminal, ::getpid()) == 0, Stage::terminal);
 }

@@ -1,6 +1,7 @@
 #include "live/commands.hpp"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,6 +19,7 @@ Order order_from(const Json& request, const Json& record) {
   Order order{.argv = request.byte_list("argv"),
               .directory = request.bytes("cwd"),
               .environment = request.byte_list("env"),
+              .waits_until_idle = request["until_idle"].boolean(),
               .is_file_operation = request["is_file_operation"].boolean(),
               .about = Json::object({{"owner", record["owner"]}, {"key", record["key"]}}).merge(request["about"])};
   if (order.argv.empty()) fail(code::usage, "no command given");
@@ -113,10 +115,11 @@ void Commands::start(const Visitor& visitor, const Json& request) {
     fail(code::transport, "the command's streams did not arrive; the supervisor may be out of descriptors");
 
   const std::int64_t number = ++last_number_;
+  const std::int64_t started_ns = wall_clock_ns();
   grant_secrets(request, number);
   if (Oversight* oversight = sandbox_.oversight()) oversight->begin_command(number, request["context"]);
   Json record = Json::object({{"pid", number},
-                              {"started", format_time(wall_clock_ns())},
+                              {"started", format_time(started_ns)},
                               {"background", is_background},
                               {"running", true},
                               {"outcome", {}},
@@ -135,7 +138,7 @@ void Commands::start(const Visitor& visitor, const Json& request) {
   commands_.push_back({.number = number,
                        .job = job,
                        .wants_result = request["wants_result"].boolean(),
-                       .waits_until_idle = request["until_idle"].boolean(),
+                       .started_ns = started_ns,
                        .record = std::move(record),
 
                        .caller = is_background ? nullptr : visitor,
@@ -249,11 +252,13 @@ Json Commands::checkpoint_after(const Command& command) {
   const Order& order = command.job.order();
   if (only_reads(order)) return {};
   try {
-    return files_.checkpoint(Json::object({{"kind", order.is_file_operation ? "fs" : "command"},
-                                           {"command", command.number},
-                                           {"argv", command.record["argv"]},
-                                           {"exit_code", command.record["exit_code"]},
-                                           {"labels", command.record["labels"]}}));
+    Json event = Json::object({{"kind", order.is_file_operation ? "fs" : "command"},
+                               {"command", command.number},
+                               {"argv", command.record["argv"]},
+                               {"exit_code", command.record["exit_code"]},
+                               {"labels", command.record["labels"]}});
+    if (commands_.size() > 1) event.set("shared_since_ns", command.started_ns);
+    return files_.checkpoint(std::move(event));
   } catch (const Error& error) {
     notices_ = {cat("no checkpoint was taken after command ", command.number, ": ", error.what())};
     return {};
@@ -289,6 +294,8 @@ void Commands::conclude(Command& command) {
   for (auto& notice : std::exchange(notices_, {})) notices.push_back(std::move(notice));
   tell(command.caller, result.failure ? describe_refusal(*result.failure)
                                       : answer.set("notices", notices).set("lingers", command.job.lingers()));
+  // The caller is likely to wake on this core, and has less to do than what follows.
+  ::sched_yield();
   workload_.spare();
   if (!wants_result) checkpoint_after(command);
 }
@@ -302,7 +309,7 @@ bool Commands::advance(Command& command) {
     job.kill();
   }
   if (job.take_stop()) tell(command.caller, Json::object({{"stopped", true}}));
-  const bool is_awaited = command.waits_until_idle && job.lingers();
+  const bool is_awaited = job.order().waits_until_idle && job.lingers();
   if (!command.is_concluded && job.is_settled() && !is_awaited) conclude(command);
   if (!job.is_gone() || !command.is_concluded) return false;
   job.log_overrun();

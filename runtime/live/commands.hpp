@@ -41,7 +41,7 @@ class Commands {
     std::int64_t number;
     Job& job;
     bool wants_result;
-    bool waits_until_idle;
+    std::int64_t started_ns;
     Json record;
 
     std::weak_ptr<Channel> caller;

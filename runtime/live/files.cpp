@@ -45,8 +45,10 @@ std::set<std::string> LiveFiles::mapped_names() const {
     for (const auto line : split(maps, '\n')) {
       const std::string_view path = line.substr(std::min(line.find('/'), line.size()));
       const bool is_shared = contains(line, " rw-s ") || contains(line, " rwxs ") || contains(line, " -w-s ");
-      if (is_shared && !path.empty() && !path.starts_with("/dev/") && !path.ends_with(" (deleted)"))
-        names.emplace(name_of(path));
+      if (!is_shared || path.empty() || path.starts_with("/dev/") || path.starts_with("/memfd:") ||
+          path.starts_with("/SYSV"))
+        continue;
+      names.emplace(path.ends_with(" (deleted)") ? any_name : name_of(path));
     }
   }
   return names;
@@ -78,6 +80,7 @@ Json LiveFiles::checkpoint(Json event) {
         const ChangeSet step = read_changes_of_step(folder_.dir, history.head(), "");
         keep_findings(folder_, step, sandbox_.network().secrets().find_in(step));
       }
+      if (const auto budget = sandbox_.blueprint().limits.disk_bytes) history.prune(*budget);
       return logged;
     });
     fingerprint_ = fingerprint;
@@ -133,7 +136,10 @@ void LiveFiles::drop_cached_names() const {
 void LiveFiles::reload() {
   // An overlay must learn which of its own folders the host has now, or a removal in them leaves no whiteout.
   drop_cached_names();
-  head_ = with_history(folder_, [](Checkpoints& history) { return history.head(); }).integer();
+  head_ = with_history(folder_, [&](Checkpoints& history) {
+            return history.write_undone(layers_, view_), history.head();
+          }).integer();
+  fingerprint_.reset();
   is_published_ = false;
   sync_due_ms_ = elapsed_ms();
 }

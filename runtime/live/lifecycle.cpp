@@ -99,7 +99,13 @@ Json create(const Store& store, const Caller& caller, StartRequest request, cons
     key.assign(folder.id);
     list_sandbox(store, blueprint, request.requester);
     request.requester.about.set("outcome", "created");
-    return launch_supervisor(store, std::move(blueprint), request.requester, folder).set("outcome", "created");
+    if (!request.stays_stopped)
+      return launch_supervisor(store, std::move(blueprint), request.requester, folder).set("outcome", "created");
+    AuditLog audit(folder.dir, folder.id);
+    audit.record("start", describe_start(blueprint, request.requester));
+    end_unattended(folder, audit, "stopped");
+    return Json::object({{"version", result_format_version}, {"id", folder.id}, {"outcome", "created"}})
+        .set_bytes("key", record.bytes("key"));
   } catch (const Error&) {
     store.remove(folder);
     key.remove();
@@ -152,6 +158,8 @@ Json resume(const Store& store, const Caller& caller, StartRequest request, Sand
   // Before the stop, so that a manifest that cannot be honoured costs no running sandbox.
   Blueprint blueprint = make_blueprint(std::move(request.manifest), caller, store, folder.id);
   if (!differences.empty()) {
+    catch_up_history(folder);
+    with_history(folder, [&](Checkpoints& history) { return history.require_room_in(blueprint.plan.layers), Json(); });
     ask_or_lock(folder, Json::object({{"op", "stop"}, {"reason", "update"}, {"about", requester.about}}));
     lock_sandbox(folder);
     requester.about.set("update", differences);

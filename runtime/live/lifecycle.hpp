@@ -12,6 +12,8 @@ struct StartRequest {
   Requester requester;
   // Adopt the manifest where the sandbox has another.
   bool updates = false;
+  // For a clone: make its files, and leave it for a later start.
+  bool stays_stopped = false;
 };
 
 struct CloneSource {

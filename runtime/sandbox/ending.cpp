@@ -107,10 +107,14 @@ void remove_layers(const SandboxFolder& folder) { folder.dir.remove_tree(layers_
 
 void end_interrupted(const SandboxFolder& folder) {
   if (has_ended(folder.read(ending_file_name))) return;
-  const Json record = folder.read(record_file_name);
   AuditLog audit(folder.dir, folder.id);
+  end_unattended(folder, audit, "interrupted");
+}
+
+void end_unattended(const SandboxFolder& folder, AuditLog& audit, std::string_view outcome) {
+  const Json record = folder.read(record_file_name);
   if (is_live(record)) close_history(folder, record);
-  seal_and_log(folder, record, audit, Json::object({{"outcome", "interrupted"}}),
+  seal_and_log(folder, record, audit, Json::object({{"outcome", outcome}}),
                [&](const ChangeSet& set) { return kept_findings(folder, set); });
   note_published(folder, audit.head());
   remove_layers(folder);

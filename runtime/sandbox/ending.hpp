@@ -36,6 +36,8 @@ SealedChanges load_step(const SandboxFolder& folder, std::int64_t checkpoint);
 
 // With the lock held: seals what a killed supervisor left.
 void end_interrupted(const SandboxFolder& folder);
+// The same, for any sandbox that has no supervisor to do it.
+void end_unattended(const SandboxFolder& folder, AuditLog& audit, std::string_view outcome);
 
 Json to_json(const Findings& findings);
 

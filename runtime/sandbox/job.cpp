@@ -84,7 +84,7 @@ void Job::launch(Order order, const std::array<FdView, 3>& streams, int terminal
 std::optional<std::uint64_t> Job::wall_limit_ms() const {
   const auto& budget = sandbox_.blueprint().limits.wall_ms;
   if (!is_launched() || is_killed_ || is_gone_ || (has_ended_ && !lingers_)) return std::nullopt;
-  if (has_ended_ || !order_.timeout_ms) return budget;
+  if ((has_ended_ && !order_.waits_until_idle) || !order_.timeout_ms) return budget;
   return std::min(*order_.timeout_ms, budget.value_or(UINT64_MAX));
 }
 
@@ -128,6 +128,12 @@ void Job::kill() {
 }
 
 void Job::signal(int number) {
+  if (order_.waits_until_idle && lingers() &&
+      (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT)) {
+    // What is left may be in any process group.
+    result_.signal = number;
+    return kill();
+  }
   if (process_ == 0) return early_signals_.push_back(number);
   if (!is_gone_) sandbox_.jail().signal(prepared_.id, number, process_);
 }

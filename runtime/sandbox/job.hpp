@@ -18,6 +18,8 @@ struct Order {
   Strings environment;
   // Ends with the command itself, where the `wall` budget goes on for what it leaves running.
   std::optional<std::uint64_t> timeout_ms;
+  // The caller waits for what the command leaves running, so the timeout goes on too.
+  bool waits_until_idle = false;
   // `argv` is for `run_file_operation`.
   bool is_file_operation = false;
   // More fields for the command's `exec` record.

@@ -3,6 +3,7 @@
 #include "base/digest.hpp"
 #include "base/error.hpp"
 #include "base/process.hpp"
+#include "changes/layer_entries.hpp"
 #include "changes/layers.hpp"
 
 namespace remand {
@@ -49,9 +50,18 @@ void copy_findings(const SandboxFolder& from, const SandboxFolder& to) {
 }
 
 void close_history(const SandboxFolder& folder, const Json& record) {
+  try {
+    with_history(folder, [&](Checkpoints& history) {
+      return !history.has_layers()
+                 ? Json()
+                 : history.checkpoint(layers_from_json(record["layers"]), {}, Json::object({{"kind", "background"}}));
+    });
+  } catch (const Error& error) {
+    // Trying again would never help, and the earlier work would be out of reach for good.
+    if (error.code() != too_deep_code) throw;
+    log_event(folder.dir, Json::object({{"kind", "lost"}, {"reason", error.what()}}), Checkpoints(folder.dir).head());
+  }
   with_history(folder, [&](Checkpoints& history) {
-    if (history.has_layers())
-      history.checkpoint(layers_from_json(record["layers"]), {}, Json::object({{"kind", "background"}}));
     history.let_go_of_layers();
     history.publish(record.bytes("workspace"), Checkpoints::Contents::own);
     sync_history(folder.dir);

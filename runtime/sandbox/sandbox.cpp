@@ -62,6 +62,18 @@ Json make_record(const Blueprint& blueprint, const Requester& requester) {
   return record;
 }
 
+Json describe_start(const Blueprint& blueprint, const Requester& requester) {
+  Json start = Json::object({{"version", audit_format_version},
+                             {"remand", REMAND_VERSION},
+                             {"uid", blueprint.plan.ids.user},
+                             {"owner", requester.owner},
+                             {"labels", requester.labels},
+                             {"manifest", to_json(blueprint.manifest)},
+                             {"manifest_files", to_json(blueprint.manifest.files)}});
+  if (requester.key) start.set_bytes("key", *requester.key);
+  return start.merge(requester.about);
+}
+
 void list_sandbox(const Store& store, const Blueprint& blueprint, const Requester& requester) {
   const std::string& workspace = blueprint.facts.mounts.at(0).source.path;
   store.list_under(workspace, blueprint.id);
@@ -168,15 +180,7 @@ JailBounds Sandbox::prepare_bounds() {
 
 void Sandbox::write_first_records(const Store& store, const Requester& requester) {
   if (!requester.key) list_sandbox(store, blueprint_, requester);
-  Json start = Json::object({{"version", audit_format_version},
-                             {"remand", REMAND_VERSION},
-                             {"uid", blueprint_.plan.ids.user},
-                             {"owner", requester.owner},
-                             {"labels", requester.labels},
-                             {"manifest", to_json(blueprint_.manifest)},
-                             {"manifest_files", to_json(blueprint_.manifest.files)}});
-  if (requester.key) start.set_bytes("key", *requester.key);
-  audit_.emplace(folder_.dir, folder_.id).record("start", start.merge(requester.about));
+  audit_.emplace(folder_.dir, folder_.id).record("start", describe_start(blueprint_, requester));
 }
 
 WatchedSandbox Sandbox::to_watch() {

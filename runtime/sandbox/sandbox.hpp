@@ -34,6 +34,8 @@ struct Requester {
 
 // What a sandbox's folder says of it from the start.
 Json make_record(const Blueprint& blueprint, const Requester& requester);
+// The fields of the `start` record.
+Json describe_start(const Blueprint& blueprint, const Requester& requester);
 // So that it is found from its workspace.
 void list_sandbox(const Store& store, const Blueprint& blueprint, const Requester& requester);
 

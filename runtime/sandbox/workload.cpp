@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "base/units.hpp"
-#include "budget/census.hpp"
+#include "sandbox/pause.hpp"
 
 namespace remand {
 
@@ -87,30 +87,11 @@ void Workload::attend(Waits waits) {
   }
 }
 
-// A stop takes effect when the process leaves the kernel. One that never does is not waited for.
-void Workload::await_stillness() const {
-  constexpr int most_looks = 100;
-  const Dir proc = Dir(duplicate(sandbox_.jail().root())).child("proc");
-  for (int look = 1; look <= most_looks && has_busy_thread(proc); ++look) ::usleep(200 * look);
-}
-
 void Workload::while_paused(const std::function<void()>& work) {
-  if (is_paused_ || !is_busy()) return work();
+  if (!is_busy()) return work();
   // A directory that is being rebuilt is in two places.
   while (std::any_of(jobs_.begin(), jobs_.end(), [](const Job& job) { return job.is_repairing(); })) attend();
-  struct Pause {
-    Workload& workload;
-    ~Pause() {
-      workload.sandbox_.jail().signal_all(SIGCONT);
-      workload.is_paused_ = false;
-    }
-  } const pause{*this};
-  is_paused_ = true;
-  sandbox_.jail().signal_all(SIGSTOP);
-  sandbox_.jail().await_init([this](const Message& message) {
-    for (Job& job : jobs_) job.hear_init(message);
-  });
-  await_stillness();
+  const Pause pause(sandbox_.jail().root());
   work();
 }
 

@@ -31,13 +31,12 @@ class Workload {
  private:
   void hear_init();
   void enforce(Oversight& oversight);
-  void await_stillness() const;
 
   Sandbox& sandbox_;
   Watchdog watchdog_;
   std::list<Job> jobs_;
   bool has_met_network_overrun_ = false;
-  bool is_paused_ = false;
+
   std::optional<std::string> stop_reason_;
   std::uint64_t frozen_ms_ = 0;
 };

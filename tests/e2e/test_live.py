@@ -86,7 +86,6 @@ def test_an_update_that_would_drop_changes_is_refused(box, live):
     live.sh("echo kept > file")
     (box.root / "other").mkdir()
     assert error_of(live.start("-C", box.root / "other", "--update", status=125)) == "manifest_changed"
-    assert live.start()["outcome"] == "recovered"
     assert live.sh("cat file") == "kept\n"
 
 

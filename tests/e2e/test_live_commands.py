@@ -47,6 +47,7 @@ def test_each_command_has_its_own_directory_environment_and_streams(box, live):
     second = live.run("cat; echo $A $B >&2; exit 7", "--env", "B", env={"B": "passed"}, input="in\n", status=7)
     assert (second["stdout"], second["stderr"], second["outcome"]) == ("in\n", "sandbox passed\n", "exited")
     assert first.communicate(b"late\n", timeout=PATIENCE)[0].decode() == f"late first {box.workspace}/sub\n"
+    assert live.sh('echo "$A"', "--env-file", box.write("variables", "A=two\nlines\0")) == "two\nlines\n"
     assert "nowhere" in live.run("true", "--cwd", "nowhere", status=125)["error"]["message"]
     assert "not found" in live.remand("exec", "--", "no-such-program", status=127).stderr
     assert box.remand("exec", "k", "--", "echo", "--json").stdout == "--json\n"
@@ -97,7 +98,7 @@ def test_a_command_cannot_slip_away_by_killing_its_keeper(live, marker):
     "budget, limit, hog",
     [
         ("memory", "64MiB", "probe memory private 256 300000"),
-        ("memory", "64MiB", "head -c 100M /dev/zero > /dev/shm/parked; sleep 300"),
+        ("memory", "64MiB", "mkdir /dev/shm/d; head -c 100M /dev/zero > /dev/shm/d/parked; sleep 300"),
         ("processes", 20, "for i in $(seq 60); do sleep 300 & done; wait"),
         ("cpu_time", "1s", "timeout 300 sh -c 'while :; do :; done'"),
         ("output", "64KiB", "head -c 1M /dev/zero"),

@@ -56,7 +56,8 @@ def test_a_clone_is_independent(box, lives):
     source.sh("echo one > file; echo one > /tmp/note")
     source.remand("checkpoint", "first")
     source.sh("echo two > file")
-    box.remand("clone", "source", "first", "--key", "early")
+    box.remand("clone", "source", "first", "--key", "early", "--stopped")
+    assert (early.status(), early.start()["outcome"]) == ("stopped", "recovered")
     box.remand("clone", "source", "--key", "late")
     assert box.json("clone", "source", "--key", "late", status=125)["error"]["code"] == "exists"
     late.sh("echo three >> file")

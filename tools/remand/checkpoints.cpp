@@ -19,6 +19,7 @@ std::string title_of(const Json& event) {
   if (kind == "fs" && argv.size() > 1) argv.erase(argv.begin() + 1);
   if (kind == "fs") return "fs " + short_command(argv);
   if (kind == "checkpoint") return cat("checkpoint ", printable(event.bytes("name")));
+  if (kind == "lost") return cat("all since this checkpoint was lost: ", printable_line(event["reason"].text()));
   if (kind == "rewind") return cat("rewind to ", event["restores"].integer());
   return kind == "background" ? "written in the background" : printable(kind);
 }

@@ -1,6 +1,7 @@
 // `remand fs`.
 #include <algorithm>
 
+#include "base/units.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "live/lifecycle.hpp"
@@ -77,6 +78,8 @@ int run_fs(const Arguments& arguments) {
         words[0] == "write", [&](std::string_view bytes) {
           if (!describes && !as_json) return print(bytes);
           answer += bytes;
+          if (answer.size() > 256 * mebibyte)
+            fail(code::usage, "that is over 256 MiB; read a file without --json, and a tree in parts");
         });
   } catch (const FileError& error) {
     say(error.what());

@@ -62,7 +62,9 @@ int run_clone(const Arguments& arguments) {
                                      .default_budgets = default_budgets});
   require_trust(manifest, store.path(), requester.directory, {});
   add_recorded_files(manifest, record);
-  return report(clone_sandbox(store, caller, {std::move(manifest), requester}, {source, checkpoint}), arguments);
+  return report(clone_sandbox(store, caller, {std::move(manifest), requester, false, arguments.has("--stopped")},
+                              {source, checkpoint}),
+                arguments);
 }
 
 int run_stop(const Arguments& arguments) {
@@ -112,6 +114,7 @@ CommandLine clone_line() {
           .most_operands = 2,
           .options = {{"--key", "NEW", "The new sandbox's key"},
                       {"--id", "ID", "The source's id"},
+                      {"--stopped", "", "Make its files, and leave it for a later start"},
                       context_option,
                       json_option,
                       quiet_option,

@@ -118,7 +118,7 @@ int run_output(const Arguments& arguments) {
   const bool waits = arguments.has("--wait") && !follows;
   OutputReader reader(arguments, command);
   // While it is open, the sandbox is not idle.
-  const Channel presence = connect_to_supervisor(command.folder.dir);
+  const Channel presence = arguments.has("--passive") ? Channel() : connect_to_supervisor(command.folder.dir);
   const auto timeout = arguments.value("--timeout");
   if (timeout && !parse_duration(*timeout))
     fail(code::usage, "--timeout takes a duration such as 30s, not \"", printable(*timeout), '"');
@@ -185,6 +185,7 @@ CommandLine output_line() {
                {"--offset", "BYTES", "Start there: the `offset` of an earlier answer"},
                {"--wait", "", "Wait until the command has exited"},
                {"-f,--follow", "", "Go on printing until all that it started has ended"},
+               {"--passive", "", "Let the sandbox count as idle meanwhile"},
                {"--timeout", "DURATION", "Wait or follow for no longer than this"},
                {"--json", "", "Print the record with the output; with --follow, a line for each piece"}}),
           .example = "remand output thread-42 3 --tail 20",

@@ -19,13 +19,17 @@ void add_recorded_files(Manifest& manifest, const Json& record) {
     manifest.files.push_back({file.bytes("path"), file.bytes("path"), file["sha256"].text()});
 }
 
+Fd open_callers_file(const std::string& path, int flags) {
+  // A socket, which is what Node gives a child for a pipe, cannot be opened again through /proc.
+  const auto inherited = path.starts_with("/dev/fd/") ? parse_number(path.substr(8)) : std::nullopt;
+  return Fd(inherited ? ::fcntl(static_cast<int>(*inherited), F_DUPFD_CLOEXEC, 3)
+                      : ::open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, 0666));
+}
+
 ResultOutlet::ResultOutlet(const Arguments& arguments) : prints_(arguments.has("--json")) {
   // Opened now: later the workload could have put a symlink there, through a write-through mount.
   if (const auto path = arguments.value("--result")) {
-    // A socket, which is what Node gives a child for a pipe, cannot be opened again through /proc.
-    const auto inherited = path->starts_with("/dev/fd/") ? parse_number(path->substr(8)) : std::nullopt;
-    file_ = Fd(inherited ? ::fcntl(static_cast<int>(*inherited), F_DUPFD_CLOEXEC, 3)
-                         : ::open(path->c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666));
+    file_ = open_callers_file(*path, O_WRONLY | O_CREAT | O_TRUNC);
     if (!file_) fail_errno("cannot write the result to ", printable(*path));
   }
 }

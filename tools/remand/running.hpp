@@ -14,6 +14,9 @@ Strings command_from(const Arguments& arguments, const Strings& operands);
 // The files that a recorded manifest was read from, so that changes to them are held as they were.
 void add_recorded_files(Manifest& manifest, const Json& record);
 
+// Empty, with errno set, on failure.
+Fd open_callers_file(const std::string& path, int flags);
+
 // Where --json and --result want the result.
 class ResultOutlet {
  public:
