@@ -10,7 +10,8 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-# Compiling a folder's files together takes a third of the time. scripts/lint reads each by itself.
+# Compiling a folder's files together takes a third of the time. So a name that is local to a file must
+# be unique in its folder.
 option(CMAKE_UNITY_BUILD "Compile the files of each folder together" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2")

@@ -66,12 +66,13 @@ def test_a_caller_with_a_terminal_gets_a_pty(box, live):
     live.start()
     master, slave = pty.openpty()
     streams = dict(stdin=slave, stdout=slave, stderr=slave)
-    process = box.spawn("remand", "exec", "k", "-c", "tty; echo ready; sleep 300", **streams)
+    process = box.spawn("remand", "exec", "k", "-c", "tty; exec tr a-z A-Z", **streams)
     seen = b""
-    while b"ready" not in seen:
+    os.write(master, b"ready\n")
+    while b"READY" not in seen:
         seen += os.read(master, 100)
     os.write(master, b"\x03")
-    assert (process.wait(timeout=PATIENCE), seen.split()[0]) == (128 + signal.SIGINT, b"/dev/pts/0")
+    assert process.wait(timeout=PATIENCE) == 128 + signal.SIGINT and b"/dev/pts/0" in seen
 
 
 @pytest.mark.boundary
