@@ -14,6 +14,7 @@
 #include "base/units.hpp"
 #include "base/waits.hpp"
 #include "batch/results.hpp"
+#include "bundle/archive.hpp"
 #include "bundle/bundle.hpp"
 #include "cli/output.hpp"
 #include "review/rules.hpp"
@@ -38,6 +39,15 @@ struct Worker {
   bool has_halted = false;
 };
 
+// What is done once here, no worker does again. libarchive binds its symbols and loads iconv at first use.
+void prepare_for_forks() {
+  preload_rules();
+  const Fd nowhere(::open("/dev/null", O_WRONLY | O_CLOEXEC));
+  ArchiveWriter archive(nowhere);
+  archive.begin_member("first", 0);
+  archive.finish();
+}
+
 class Pool {
  public:
   Pool(const BatchTerms& terms, const Scratch& scratch, const PoolOptions& options, Interruption& interruption)
@@ -48,7 +58,7 @@ class Pool {
         exits_(listen_for_signals({SIGCHLD})) {
     // The init of a killed worker's sandbox then becomes a child, and can be waited for.
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-    preload_rules();
+    prepare_for_forks();
   }
   Pool(const Pool&) = delete;
 

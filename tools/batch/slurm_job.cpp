@@ -66,7 +66,7 @@ void require_node_local(const std::string& path) {
 std::string own_folder_on(const std::string& disk) {
   const std::string name = cat("remand-", ::geteuid());
   const Status status = Dir::open(disk).make_child(name).status();
-  const std::string path = join_path(real_path(disk).value_or(disk), name);
+  std::string path = join_path(real_path(disk).value_or(disk), name);
   if (status.st_uid != ::geteuid() || (status.st_mode & 077) != 0)
     fail(code::setup_failed, printable(path), " is not the caller's alone; name another disk with --node-dir");
   return path;

@@ -1,9 +1,9 @@
 // From tasks and their budgets to jobs and their resource requests.
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <optional>
+#include <tuple>
 
 #include "batch/slurm_commands.hpp"
 #include "manifest/budgets.hpp"
@@ -19,7 +19,8 @@ struct TaskShape {
   // On its last attempt a task has a job to itself, in case it is another task that ends the jobs.
   bool goes_alone = false;
 
-  auto operator<=>(const TaskShape&) const = default;
+  auto fields() const { return std::tie(cores, memory_bytes, disk_bytes, wall_ms, goes_alone); }
+  bool operator<(const TaskShape& other) const { return fields() < other.fields(); }
 };
 
 TaskShape shape_of(const Budgets& budgets);
