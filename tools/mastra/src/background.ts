@@ -106,7 +106,8 @@ export class BackgroundCommand extends CommandHandle {
   }
 
   async #followFor(seconds: number): Promise<void> {
-    const turn = ["--follow", "--timeout", `${seconds}s`, "--offset", String(this.#offset)];
+    // Passive, or one forgotten server would keep the sandbox from ever going idle.
+    const turn = ["--follow", "--passive", "--timeout", `${seconds}s`, "--offset", String(this.#offset)];
     const words = this.#connection.about(["output", "--json", ...turn, this.pid]);
     const { child, ended } = await this.#connection.program.launch(words, ["ignore", "pipe", "pipe"]);
     this.#follower = child;

@@ -21,15 +21,21 @@ export interface RemandCommandResult extends CommandResult {
   budget?: string;
 }
 
-export function execWords(command: string, { cwd, env, timeout }: CommandOptions, settings: CommandSettings): string[] {
+export function execWords(command: string, { cwd, timeout }: CommandOptions, settings: CommandSettings): string[] {
   if (timeout !== undefined && !(timeout >= 0)) throw new RemandError(`timeout cannot be ${timeout}`, "usage");
   return [
     ...settings.words,
     ...flag("--cwd", cwd || undefined),
-    ...flag("--env", pairs(env)),
     ...flag("--timeout", timeout && timeout !== Infinity ? `${Math.ceil(timeout)}ms` : undefined),
     ...["--", "/bin/sh", "-c", command],
   ];
+}
+
+/** For `--env-file`. Variables often hold tokens, and any user of the host can read a command line. */
+export function environmentOf({ env }: CommandOptions): string {
+  return pairs(env)
+    .map((pair) => `${pair}\0`)
+    .join("");
 }
 
 /** For `catch`: the sandbox is well, but the command could not begin, as in a missing directory. */

@@ -1,9 +1,16 @@
 // A command whose caller waits for it: one `remand exec`, with its result on a descriptor of its own.
-import type { ChildProcess } from "node:child_process";
-import type { Readable } from "node:stream";
+import type { ChildProcess, StdioOptions } from "node:child_process";
+import type { Readable, Writable } from "node:stream";
 import type { CommandOptions } from "@mastra/core/workspace";
 import type { Change, CommandEnding } from "./answers.ts";
-import { CommandHandle, execWords, KILLED, type CommandSettings, type RemandCommandResult } from "./command.ts";
+import {
+  CommandHandle,
+  environmentOf,
+  execWords,
+  KILLED,
+  type CommandSettings,
+  type RemandCommandResult,
+} from "./command.ts";
 import type { Connection } from "./connection.ts";
 import { RemandError } from "./errors.ts";
 import { collect, parseAnswer } from "./program.ts";
@@ -25,6 +32,7 @@ export class ForegroundCommand extends CommandHandle {
   exitCode: number | undefined;
   readonly #connection: Connection;
   readonly #words: string[];
+  readonly #environment: string;
   #child?: ChildProcess;
   #isKilled = false;
   #callbackFailure?: { error: unknown };
@@ -32,7 +40,9 @@ export class ForegroundCommand extends CommandHandle {
   constructor(connection: Connection, command: string, options: CommandOptions, settings: CommandSettings) {
     super(options, settings);
     this.#connection = connection;
-    this.#words = ["--result", "/dev/fd/3", ...execWords(command, options, settings)];
+    this.#environment = environmentOf(options);
+    const variables = this.#environment ? ["--env-file", "/dev/fd/4"] : [];
+    this.#words = ["--result", "/dev/fd/3", ...variables, ...execWords(command, options, settings)];
   }
 
   /** Runs the command, so it is called once. */
@@ -69,8 +79,11 @@ export class ForegroundCommand extends CommandHandle {
   async #attempt(): Promise<Answer | undefined> {
     if (this.#isKilled) return undefined;
     const words = this.#connection.about(["exec", ...this.#words]);
-    const { child, ended } = await this.#connection.program.launch(words, ["ignore", "pipe", "pipe", "pipe"]);
+    const stdio: StdioOptions = ["ignore", "pipe", "pipe", "pipe", this.#environment ? "pipe" : "ignore"];
+    const { child, ended } = await this.#connection.program.launch(words, stdio);
     this.#child = child;
+    // When remand stops reading, its result says why.
+    (child.stdio[4] as Writable | null)?.on("error", () => undefined).end(this.#environment);
     const result = collect(child, child.stdio[3] as Readable);
     child.stdout?.on("data", (bytes: Buffer) => this.#pass("stdout", bytes));
 

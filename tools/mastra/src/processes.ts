@@ -1,7 +1,7 @@
 import { SandboxProcessManager, type ProcessInfo, type SpawnProcessOptions } from "@mastra/core/workspace";
 import type { CommandRecord, OutputPiece } from "./answers.ts";
 import { BackgroundCommand } from "./background.ts";
-import { blameCommand, execWords, KILLED, type CommandSettings } from "./command.ts";
+import { blameCommand, environmentOf, execWords, KILLED, type CommandSettings } from "./command.ts";
 import type { Connection } from "./connection.ts";
 import { tolerate } from "./errors.ts";
 
@@ -22,8 +22,9 @@ export class RemandProcessManager extends SandboxProcessManager {
   }
 
   override async spawn(command: string, options: SpawnProcessOptions = {}): Promise<BackgroundCommand> {
+    const words = ["--background", "--env-file", "/dev/fd/0", ...execWords(command, options, this.#settings)];
     const started = await this.#connection
-      .askRunning<{ pid: number }>(["exec", "--background", ...execWords(command, options, this.#settings)])
+      .askRunning<{ pid: number }>(["exec", ...words], { input: environmentOf(options) })
       .catch(blameCommand);
     const handle = new BackgroundCommand(this.#connection, String(started.pid), options, this.#settings);
     if (options.stdinMode === "ignore") await handle.closeStdin();

@@ -23,8 +23,7 @@ async function discard(program: Program, sandboxes: Listed[]): Promise<void> {
 /** The older version goes only when the new one is whole. */
 export async function saveSnapshot(program: Program, source: string, checkpoint: number, name: string): Promise<void> {
   const key = `${prefixOf(name)}${new Date().toISOString()}/${randomUUID()}`;
-  const { id } = await program.ask<Started>(["clone", "--id", source, "--key", key, String(checkpoint)]);
-  await program.ask(["stop", "--id", id]);
+  await program.ask(["clone", "--stopped", "--id", source, "--key", key, String(checkpoint)]);
   await discard(program, versionsIn(await program.ask(["ls"]), name).slice(1));
 }
 
@@ -45,7 +44,9 @@ export async function seed(
   if (!source || all.some((listed) => listed.key === key)) return undefined;
   try {
     return (
-      await program.ask<Started>(["clone", "--id", source.id, ...flag("--key", key), ...more]).catch(tolerate("exists"))
+      await program
+        .ask<Started>(["clone", "--stopped", "--id", source.id, ...flag("--key", key), ...more])
+        .catch(tolerate("exists"))
     )?.id;
   } catch (error) {
     // A newer snapshot may have replaced it meanwhile.

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
@@ -25,6 +25,22 @@ test("a command gets its arguments, directory and variables, and no variable of 
   const env = { B: "call, [1]\n=", D: undefined, REMAND_STATE_DIR: "/nowhere" };
   const seen = await sandbox.executeCommand('echo "$A|$B|$C|${D-unset}|${HOST_ONLY-unset}"', [], { env });
   assert.equal(seen.stdout, "sandbox|call, [1]\n=|later|unset|unset\n");
+});
+
+test("a variable's value is on no command line of the host's", async (t) => {
+  const sandbox = setUp(t).make({ env: { TOKEN: "canary" } });
+  let commandLines = "";
+  const onStdout = () => {
+    const children = readFileSync(`/proc/self/task/${process.pid}/children`, "utf8").trim().split(" ");
+    commandLines = children.map((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8")).join();
+    done.abort();
+  };
+  const done = new AbortController();
+  const result = await sandbox.executeCommand("echo $TOKEN; sleep 600", [], { onStdout, abortSignal: done.signal });
+  assert.equal(result.stdout, "canary\n");
+  assert.match(commandLines, /sleep 600/);
+  assert.doesNotMatch(commandLines, /canary/);
+  assert.equal((await (await sandbox.processes.spawn("echo $TOKEN")).wait()).stdout, "canary\n");
 });
 
 test("a failed command is a result, even with remand's own status, or an error on request", async (t) => {

@@ -7,7 +7,7 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 import { SandboxError, Workspace } from "@mastra/core/workspace";
-import { RemandSandbox, SandboxDestroyedError, SandboxTransportError } from "../src/index.ts";
+import { RemandError, RemandSandbox, SandboxDestroyedError, SandboxTransportError } from "../src/index.ts";
 import { output, remand, setUp, toolsOf, until } from "./fixtures.ts";
 
 function statusOf({ sandboxId }: RemandSandbox): string | undefined {
@@ -101,7 +101,12 @@ test("an idle sandbox stops, and the next calls resume it without a word to the 
   const outcomes: unknown[] = [];
   const sandbox = setUp(t).make({ idleTimeoutMinutes: 1 / 60, onStart: ({ outcome }) => void outcomes.push(outcome) });
   await output(sandbox, "echo kept >file");
+  const forgotten = await sandbox.processes.spawn("sleep 600");
   await until("it is idle", () => statusOf(sandbox) === "stopped");
+  assert.equal((await forgotten.wait()).killed, true);
+  assert.equal((await sandbox.getInfo()).metadata?.stoppedBecause, "idle");
+  await sandbox.start();
+  await until("it is idle again, unnoticed", () => statusOf(sandbox) === "stopped");
   const before = outcomes.length;
   const results = await Promise.all([1, 2, 3].map(() => sandbox.executeCommand("cat file")));
   for (const { stdout, stderr } of results) assert.deepEqual([stdout, stderr], ["kept\n", ""]);
@@ -109,8 +114,12 @@ test("an idle sandbox stops, and the next calls resume it without a word to the 
 });
 
 test("a snapshot is a place to rewind to, outlives its sandbox, and seeds others", async (t) => {
-  const { make, sandboxCount } = setUp(t);
-  const base = make({ checkpointName: "warm", allowHosts: ["packages.example"] });
+  const { make, root, sandboxCount } = setUp(t);
+  const base = make({
+    checkpointName: "warm",
+    allowHosts: ["packages.example"],
+    manifest: { ports: { publish: [4200] } },
+  });
   for (const version of ["old", "new"]) {
     await output(base, `echo ${version} >deps`);
     await base.snapshot();
@@ -119,6 +128,10 @@ test("a snapshot is a place to rewind to, outlives its sandbox, and seeds others
   await base.rewind("snapshot");
   assert.equal(await output(base, "cat deps; rm deps"), "new\n");
   await base.destroy();
+  await assert.rejects(
+    make({ seedCheckpointName: "warm", workingDirectory: join(root, "other") }).start(),
+    RemandError,
+  );
   assert.equal(sandboxCount(), 1);
 
   const session = make({ checkpointName: "session", seedCheckpointName: "warm" });
