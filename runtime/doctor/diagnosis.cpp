@@ -63,7 +63,7 @@ HostSigns read_host_signs() {
   return signs;
 }
 
-Diagnosis diagnose(const Refusal& refusal, const HostSigns& signs) {
+Diagnosis diagnose(const FailedTrial& refusal, const HostSigns& signs) {
   const auto [need, error] = refusal;
   const auto remedy = [&](std::string_view elsewhere) {
     return signs.is_in_container ? container_remedy(signs) : std::string(elsewhere);

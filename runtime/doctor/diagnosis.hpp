@@ -31,7 +31,7 @@ struct Diagnosis {
 };
 
 // Pure.
-Diagnosis diagnose(const Refusal& refusal, const HostSigns& signs);
+Diagnosis diagnose(const FailedTrial& refusal, const HostSigns& signs);
 
 // Sentences to add to the error of a launch. Empty when the host is not at fault.
 std::string explain_failed_launch();

@@ -89,7 +89,7 @@ std::string_view name_of(Need need) {
   return names.at(static_cast<std::size_t>(need));
 }
 
-std::optional<Refusal> try_needs() {
+std::optional<FailedTrial> try_needs() {
   const IdPair own{::geteuid(), ::getegid()};
   const std::string answer = run_in_child([&]() -> std::string {
     for (std::size_t at = 0; at < need_count; ++at) {
@@ -98,7 +98,7 @@ std::optional<Refusal> try_needs() {
     return "";
   });
   if (answer.empty()) return std::nullopt;
-  return Refusal{static_cast<Need>(answer[0]), static_cast<unsigned char>(answer[1])};
+  return FailedTrial{static_cast<Need>(answer[0]), static_cast<unsigned char>(answer[1])};
 }
 
 }  // namespace remand

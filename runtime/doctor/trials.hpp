@@ -14,12 +14,12 @@ inline constexpr std::size_t need_count = 8;
 // As `doctor --json` names it.
 std::string_view name_of(Need need);
 
-struct Refusal {
+struct FailedTrial {
   Need need;
   int error;
 };
 
 // The first need that the host does not meet.
-std::optional<Refusal> try_needs();
+std::optional<FailedTrial> try_needs();
 
 }  // namespace remand
