@@ -11,7 +11,7 @@ from fixtures import fill
 
 MIB = 1 << 20
 # What runs, its budget, and the field of `usage` to compare with that budget.
-RUNAWAYS = [
+RUNAWAYS: list[tuple[str, str, dict[str, Any], str, int]] = [
     ("memory, one process", "memory private 4000 9000", {"memory": 256 * MIB}, "peak_memory_bytes", 256 * MIB),
     ("memory, 200 processes", "children 200 8 0 9000", {"memory": 256 * MIB}, "peak_memory_bytes", 256 * MIB),
     ("memory, in /tmp", "fill /tmp/hog 4000 9000", {"memory": 256 * MIB}, "peak_memory_bytes", 256 * MIB),
@@ -52,8 +52,10 @@ def overshoot(scratch: Path) -> None:
 
 def idle_cost(scratch: Path) -> None:
     print("\nThe supervisor's share of a core while the sandbox sleeps (10 s)")
-    tight = {"memory": "32MiB", "disk": "8MiB", "cpu_time": "1m", "cpus": 1}
-    for name, budgets, sleepers in [("default budgets", {}, 0), ("tight budgets", tight, 0), ("100 processes", {}, 99)]:
+    tight: dict[str, Any] = {"memory": "32MiB", "disk": "8MiB", "cpu_time": "1m", "cpus": 1}
+    usual: dict[str, Any] = {}
+    cases = [("default budgets", usual, 0), ("tight budgets", tight, 0), ("100 processes", usual, 99)]
+    for name, budgets, sleepers in cases:
         script = f"for n in $(seq {sleepers}); do sleep 99 & done; echo ready; read line"
         argv = argv_for(scratch, budgets, "-c", script)
         with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as supervisor:

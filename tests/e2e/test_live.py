@@ -111,7 +111,7 @@ def test_a_killed_supervisor_leaves_no_process_and_loses_no_file(live):
     live.start()
     pid = live.background(f"echo said; sleep 300; : {marker}")
     wait_until(lambda: live.remand("output", pid).stdout)
-    waiting = live.spawn(f"echo begun; sleep 300; : {marker}", "--result", "/dev/stderr")
+    waiting = live.spawn(f"echo begun; sleep 300; : {marker}", "--result", "/dev/fd/2")
     waiting.stdout.readline()
     live.sh("echo last > file; echo last > /tmp/file")
     os.kill(live.supervisor(), signal.SIGKILL)
