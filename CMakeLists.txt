@@ -80,6 +80,8 @@ set_target_properties(compile_profiles PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PRO
 set(profiles_source ${PROJECT_BINARY_DIR}/generated/profiles.cpp)
 add_custom_command(OUTPUT ${profiles_source} COMMAND compile_profiles ${profiles_source} DEPENDS compile_profiles)
 target_sources(remand_sandbox PRIVATE ${profiles_source})
+# So that the linter needs nothing built.
+set_source_files_properties(${profiles_source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 remand_program(remand tools/remand remand_cli -static-libstdc++ -static-libgcc)
 include(cmake/gateway.cmake)

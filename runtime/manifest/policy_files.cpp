@@ -42,6 +42,7 @@ PolicyFile read_policy_file(const std::string& reference) {
 
 std::vector<Policy> parse_policies(const std::vector<PolicyFile>& files) {
   std::vector<Policy> policies;
+  policies.reserve(files.size());
   for (const PolicyFile& file : files) policies.push_back(Policy::parse(file.text, file.name));
   return policies;
 }

@@ -14,6 +14,7 @@ struct Literal {
   Part part;
   std::string_view text;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): the compiler's own comparison with zero
   auto operator<=>(const Literal&) const = default;
 };
 

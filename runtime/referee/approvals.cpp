@@ -98,7 +98,7 @@ Json to_json(const Answer& answer) {
 ApprovalRequest::ApprovalRequest(const std::string& state_directory, std::string id)
     : requests_(Dir::create(join_path(state_directory, requests_folder), 0700)), id_(std::move(id)) {}
 
-void ApprovalRequest::file(Json question, std::uint64_t timeout_ms) {
+void ApprovalRequest::file(const Json& question, std::uint64_t timeout_ms) {
   const std::int64_t expires_ms = now_ms() + static_cast<std::int64_t>(std::min<std::uint64_t>(timeout_ms, INT_MAX));
   question_ = Json::object({{"version", 1}, {"id", id_}}).merge(question);
   question_.set("time", format_time(wall_clock_ns()))

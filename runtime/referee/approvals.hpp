@@ -46,7 +46,7 @@ class ApprovalRequest {
 
  private:
   ApprovalRequest(const std::string& state_directory, std::string id);
-  void file(Json question, std::uint64_t timeout_ms);
+  void file(const Json& question, std::uint64_t timeout_ms);
 
   Dir requests_;
   std::string id_;

@@ -78,7 +78,7 @@ void DiffPrinter::print_hunk(const Hunk& hunk, const Change& change) {
 }
 
 void DiffPrinter::print_repository(const GitSection& section) {
-  constexpr std::size_t most_commits = 50;
+  constexpr std::size_t most_printed_commits = 50;
   out_.write(paint(bold, heading("git data", printable(section.name) + '/')), " (",
              counted(section.data.size(), "file"), ": objects, refs, logs, index)\n");
   if (section.history != nullptr) {
@@ -86,9 +86,9 @@ void DiffPrinter::print_repository(const GitSection& section) {
       if (move.before != move.after) out_.write("  ", describe_move(move), '\n');
     }
     const std::span commits(section.history->commits);
-    if (commits.size() > most_commits)
-      out_.write("  ", commits.size() - most_commits, " earlier commits: --json lists them\n");
-    for (const NewCommit& made : commits.last(std::min(commits.size(), most_commits))) print_commit(made);
+    if (commits.size() > most_printed_commits)
+      out_.write("  ", commits.size() - most_printed_commits, " earlier commits: --json lists them\n");
+    for (const NewCommit& made : commits.last(std::min(commits.size(), most_printed_commits))) print_commit(made);
   }
   out_.write(gap());
 }

@@ -64,7 +64,7 @@ std::optional<Arguments> parse_arguments(std::string_view name, std::string_view
     app.parse(reversed);
   } catch (const CLI::CallForHelp&) {
     const std::string help = app.help();
-    const auto options = help.find("\n", help.find("Usage"));
+    const auto options = help.find('\n', help.find("Usage"));
     print(cat(summary, "\n\nUsage: remand ", name, " [OPTIONS] ", line.operands, '\n', help.substr(options + 1),
               "\nExample:\n  ", line.example, '\n'));
     return std::nullopt;

@@ -19,6 +19,7 @@ namespace {
 
 void print_help() {
   std::vector<Strings> rows;
+  rows.reserve(listings.size());
   for (const auto& [name, summary] : listings) rows.push_back({cat("  ", name), std::string(summary)});
   print(
       cat("remand runs commands in a sandbox, and holds what they wrote until you have reviewed it.\n\n"

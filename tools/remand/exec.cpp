@@ -71,8 +71,8 @@ Json request_from(const Arguments& arguments, const Strings& operands) {
 }
 
 // In the shape of a task's result. The changes are this command's alone.
-Json complete(Json answer, const SandboxFolder& folder, const Json& applied) {
-  const Json step = answer["step"];
+Json complete(const Json& answer, const SandboxFolder& folder, const Json& applied) {
+  const Json& step = answer["step"];
   Json result = Json::object();
   for (const auto& key : answer.keys()) {
     if (key != "step") result.set(key, answer[key]);
