@@ -109,24 +109,25 @@ void ApprovalRequest::file(const Json& question, std::uint64_t timeout_ms) {
   is_new_ = true;
 }
 
-ApprovalRequest ApprovalRequest::held(const std::string& state_directory, Json question, std::uint64_t timeout_ms) {
+ApprovalRequest ApprovalRequest::held(const std::string& state_directory, const Json& question,
+                                      std::uint64_t timeout_ms) {
   ApprovalRequest request(state_directory, random_hex(6));
   const FolderLock lock(request.requests_);
   const Dir folder = request.requests_.make_child(request.id_);
   if (::mkfifoat(folder.number(), wakeup_name, 0600) != 0) fail_errno("cannot file a request for approval");
   request.wakeup_ = folder.open_file(wakeup_name, O_RDWR | O_NONBLOCK);
-  request.file(std::move(question), timeout_ms);
+  request.file(question, timeout_ms);
   return request;
 }
 
-ApprovalRequest ApprovalRequest::left(const std::string& state_directory, const std::string& id, Json question,
+ApprovalRequest ApprovalRequest::left(const std::string& state_directory, const std::string& id, const Json& question,
                                       std::uint64_t timeout_ms) {
   ApprovalRequest request(state_directory, id);
   const FolderLock lock(request.requests_);
   request.question_ = live_question(request.requests_, id);
   if (!request.question_.is(Json::Kind::null)) return request;
   if (id.starts_with("00")) open_questions(request.requests_, "");
-  request.file(std::move(question), timeout_ms);
+  request.file(question, timeout_ms);
   return request;
 }
 

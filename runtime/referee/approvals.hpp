@@ -23,9 +23,9 @@ Json to_json(const Answer& answer);
 class ApprovalRequest {
  public:
   // The request goes when this object does, or when its process dies.
-  static ApprovalRequest held(const std::string& state_directory, Json question, std::uint64_t timeout_ms);
+  static ApprovalRequest held(const std::string& state_directory, const Json& question, std::uint64_t timeout_ms);
   // For a caller that comes back for the answer. An earlier request with this id is taken up again.
-  static ApprovalRequest left(const std::string& state_directory, const std::string& id, Json question,
+  static ApprovalRequest left(const std::string& state_directory, const std::string& id, const Json& question,
                               std::uint64_t timeout_ms);
   ApprovalRequest(ApprovalRequest&&) = default;
   ApprovalRequest& operator=(ApprovalRequest&&) = delete;
