@@ -17,7 +17,9 @@ export function setUp(t: TestContext) {
   writeFileSync(join(project, "README.md"), "hello\n");
   Object.assign(process.env, { HOME: join(root, "home"), REMAND_STATE_DIR: join(root, "state") });
   t.after(() => {
-    for (const { id, owner } of everySandbox(root)) spawnSync("remand", ["discard", `--id=${id}`, `--owner=${owner}`]);
+    for (const { id, owner } of everySandbox(root)) {
+      spawnSync("remand", ["discard", "--id", id], { env: { ...process.env, REMAND_OWNER: owner } });
+    }
     spawnSync("sh", ["-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', root]);
   });
   return {
