@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/error.hpp"
-#include "base/path.hpp"
+#include "base/own_programs.hpp"
 #include "base/units.hpp"
 
 namespace remand {
@@ -13,9 +13,7 @@ constexpr std::size_t longest_message = mebibyte;
 
 }  // namespace
 
-std::string gateway_program() {
-  return join_path(parent_of(real_path("/proc/self/exe").value_or("")), "remand-gateway");
-}
+std::string gateway_program() { return program_beside("remand-gateway"); }
 
 GatewayProcess::GatewayProcess(const GatewayBrief& brief) {
   std::array<int, 2> ends{};

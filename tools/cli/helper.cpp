@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/fd.hpp"
+#include "base/own_programs.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
 #include "cli/output.hpp"
@@ -13,12 +14,11 @@
 namespace remand {
 
 void hand_over_to_helper(const Strings& words) {
-  const std::string self = real_path("/proc/self/exe").value_or("");
-  std::string helper = join_path(parent_of(self), "remand-review");
+  std::string helper = program_beside("remand-review");
   std::vector<char*> argv{helper.data()};
   for (const auto& word : words) argv.push_back(const_cast<char*>(word.c_str()));
   argv.push_back(nullptr);
-  if (helper != self) ::execv(helper.c_str(), argv.data());
+  if (helper != real_path("/proc/self/exe")) ::execv(helper.c_str(), argv.data());
   fail_errno("cannot run ", printable(helper), ", which belongs beside remand");
 }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <csignal>
 
+#include "base/own_programs.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
 #include "cli/dispatch.hpp"
@@ -16,28 +17,12 @@
 #include "mcp/shell.hpp"
 #include "remand/running.hpp"
 #include "remand/subcommands.hpp"
+#include "remand_sh/help.hpp"
 #include "sandbox/child_process.hpp"
 #include "sandbox/result.hpp"
 
 namespace remand {
 namespace {
-
-constexpr std::string_view help = R"(Run a shell command in a live sandbox of remand's.
-
-Usage: remand-sh [SHELL OPTIONS] -c STRING [NAME [ARG...]]    as sh -c
-       remand-sh STRING                                       as a shell prefix
-       remand-sh PROGRAM ARG...                               as a command prefix
-
-Variables:
-  REMAND_MANIFEST  The manifest (default: none)
-  REMAND_KEY       The sandbox's key (default: "sh:" and the workspace's path)
-  REMAND_OWNER     Whose sandbox it is
-  REMAND_APPLY     1: apply the changes after each command; 0 (default): hold them for review
-  REMAND_SHELL     The shell inside (default: /bin/sh, and bash for a shell prefix)
-
-Example:
-  REMAND_APPLY=1 remand-sh -c 'make test'
-)";
 
 constexpr std::size_t most_listed = 10;
 
@@ -107,7 +92,7 @@ Json read_answer(const Fd& file) {
 
 // By the launcher itself, which is the program that a host's AppArmor profile lets make namespaces.
 std::string start(const Choice& choice, const Store& store) {
-  const std::string launcher = join_path(parent_of(real_path("/proc/self/exe").value_or("/")), "remand");
+  const std::string launcher = program_beside("remand");
   // It may have been relative to this directory.
   ::setenv("REMAND_STATE_DIR", store.path().c_str(), 1);
   Strings environment;
@@ -155,7 +140,7 @@ int exec_in(Strings words, const Strings& command) {
 }
 
 int run_shell(const Strings& words) {
-  if (words == Strings{"--help"}) return print(help), 0;
+  if (words == Strings{"--help"}) return print(shell_help), 0;
   if (words == Strings{"--version"}) return print("remand-sh " REMAND_VERSION "\n"), 0;
   const bool applies = wants_apply();
   const Store store = open_store();
