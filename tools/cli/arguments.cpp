@@ -6,12 +6,11 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "cli/help.hpp"
 #include "cli/output.hpp"
 
 namespace remand {
 namespace {
-
-std::string key_of(const Option& option) { return std::string(split(option.names, ',').back()); }
 
 CLI::Option* declare(CLI::App& app, const Option& option) {
   const std::string names(option.names);
@@ -32,7 +31,20 @@ CLI::Option* declare(CLI::App& app, const Option& option) {
   fail(code::usage, "unknown option ", printable(name), "; the nearest is ", nearest(name, known));
 }
 
+void refuse_options_of_other_verbs(std::string_view name, const CommandLine& line, const Arguments& arguments) {
+  for (const Verb& verb : line.verbs) {
+    if (arguments.operands.empty() || arguments.operands[0] != verb.name) continue;
+    Strings taken;
+    for (const Option& option : narrowed_to(line, verb).options) taken.push_back(key_of(option));
+    for (const auto& [option, values] : arguments.given) {
+      if (!contains(taken, option)) fail(code::usage, "`remand ", name, ' ', verb.name, "` does not take ", option);
+    }
+  }
+}
+
 }  // namespace
+
+std::string key_of(const Option& option) { return std::string(split(option.names, ',').back()); }
 
 std::optional<std::string> Arguments::value(std::string_view name) const {
   const auto found = given.find(name);
@@ -63,10 +75,7 @@ std::optional<Arguments> parse_arguments(std::string_view name, std::string_view
     Strings reversed(std::make_reverse_iterator(separator), words.rend());
     app.parse(reversed);
   } catch (const CLI::CallForHelp&) {
-    const std::string help = app.help();
-    const auto options = help.find('\n', help.find("Usage"));
-    print(cat(summary, "\n\nUsage: remand ", name, " [OPTIONS] ", line.operands, '\n', help.substr(options + 1),
-              "\nExample:\n  ", line.example, '\n'));
+    print(command_help(name, summary, line, words));
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     fail(code::usage, printable_line(error.what()), "; see `remand ", name, " --help`");
@@ -86,6 +95,7 @@ std::optional<Arguments> parse_arguments(std::string_view name, std::string_view
   for (std::size_t at = 0; at < declared.size(); ++at) {
     if (declared[at]->count() != 0) arguments.given[key_of(line.options[at])] = declared[at]->results();
   }
+  refuse_options_of_other_verbs(name, line, arguments);
   return arguments;
 }
 

@@ -14,10 +14,22 @@ namespace remand {
 struct Option {
   // "-m,--manifest". The last name is the key in `Arguments`.
   std::string_view names;
-  // Empty for a flag.
+  // Empty for a flag. Shell completion goes by it: FILE, DIR, ID, or words as in "held|flagged".
   std::string_view value_name;
   std::string_view help;
   bool repeats = false;
+};
+
+std::string key_of(const Option& option);
+
+// A first operand that chooses what the command does, as in `remand fs read`.
+struct Verb {
+  std::string_view name;
+  std::string_view operands;
+  std::string_view summary;
+  std::string_view example;
+  // An option that no verb names is for all of them.
+  Strings options;
 };
 
 class Arguments {
@@ -44,6 +56,7 @@ struct CommandLine {
   std::vector<Option> options;
   // Options of the interface that this version refuses by name.
   Strings unsupported;
+  std::vector<Verb> verbs;
   std::string_view example;
   int (*run)(const Arguments&) = nullptr;
 };

@@ -8,6 +8,7 @@
 
 #include "apply/transaction.hpp"
 #include "base/fd.hpp"
+#include "cli/help.hpp"
 #include "cli/helper.hpp"
 #include "cli/listings.hpp"
 #include "cli/output.hpp"
@@ -16,16 +17,6 @@
 
 namespace remand {
 namespace {
-
-void print_help() {
-  std::vector<Strings> rows;
-  rows.reserve(listings.size());
-  for (const auto& [name, summary] : listings) rows.push_back({cat("  ", name), std::string(summary)});
-  print(
-      cat("remand runs commands in a sandbox, and holds what they wrote until you have reviewed it.\n\n"
-          "Usage: remand COMMAND [OPTIONS]\n\n",
-          format_table(rows), "\n`remand COMMAND --help` gives the options and an example.\n"));
-}
 
 // A closed stream's number would go to the next file opened, and the command's output with it.
 void fill_closed_streams() {
@@ -45,7 +36,12 @@ void settle_interrupted_applies() {
 int run_subcommand(const Strings& words, std::span<const Subcommand> own) {
   if (words.empty()) fail(code::usage, "no command given; see `remand --help`");
   const std::string& name = words[0];
-  if (name == "--help" || name == "-h" || name == "help") return print_help(), 0;
+  if (name == "help" && words.size() > 1) {
+    Strings asked(words.begin() + 1, words.end());
+    asked.insert(std::find(asked.begin(), asked.end(), "--"), "--help");
+    return run_subcommand(asked, own);
+  }
+  if (name == "--help" || name == "-h" || name == "help") return print(general_help()), 0;
   if (name == "--version") return print("remand " REMAND_VERSION "\n"), 0;
 
   const auto* listing =

@@ -87,7 +87,14 @@ CommandLine audit_line() {
                                      head_option,
                                      {"--signing-key", "FILE", "key: print the public half of this key"},
                                      json_option}),
-          .example = "remand audit verify fix.remand --public-key ci.pub",
+          .verbs =
+              {{"verify",
+                "[ID|BUNDLE]",
+                "Check a log's chain and signatures, and exit with 1 if it is broken",
+                "remand audit verify fix.remand --public-key ci.pub",
+                {"--public-key", "--head", "--checks", "--key", "--id", "-C"}},
+               {"key", "", "Print the public half of the signing key", "remand audit key > ci.pub", {"--signing-key"}}},
+          .example = "remand audit 3f9c",
           .run = run_audit};
 }
 

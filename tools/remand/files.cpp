@@ -15,14 +15,11 @@ struct Operation {
   std::string_view name;
   std::size_t least_paths;
   std::size_t most_paths;
-  // Of the flags that it takes.
-  std::string_view letters;
 };
 
-constexpr std::array operations{Operation{"read", 1, 1, ""},   Operation{"write", 1, 1, "apn"},
-                                Operation{"ls", 0, 1, "r"},    Operation{"stat", 1, 1, ""},
-                                Operation{"mkdir", 1, 1, "p"}, Operation{"rm", 1, SIZE_MAX, "rf"},
-                                Operation{"mv", 2, 2, "pn"},   Operation{"cp", 2, 2, "rpn"}};
+constexpr std::array operations{Operation{"read", 1, 1}, Operation{"write", 1, 1}, Operation{"ls", 0, 1},
+                                Operation{"stat", 1, 1}, Operation{"mkdir", 1, 1}, Operation{"rm", 1, SIZE_MAX},
+                                Operation{"mv", 2, 2},   Operation{"cp", 2, 2}};
 
 constexpr std::array flags{Option{"-r,--recursive", "", "ls, rm, cp: folders with all that is in them"},
                            Option{"-p,--parents", "", "write, mkdir, mv, cp: make the folders on the way"},
@@ -30,13 +27,10 @@ constexpr std::array flags{Option{"-r,--recursive", "", "ls, rm, cp: folders wit
                            Option{"-n,--no-clobber", "", "write, mv, cp: fail if the destination exists"},
                            Option{"-f,--force", "", "rm: a missing path is no error"}};
 
-std::string letters_from(const Arguments& arguments, const Operation& operation) {
+std::string letters_from(const Arguments& arguments) {
   std::string letters;
   for (const Option& flag : flags) {
-    if (!arguments.has(flag.names.substr(3))) continue;
-    if (operation.letters.find(flag.names[1]) == std::string_view::npos)
-      fail(code::usage, "`fs ", operation.name, "` does not take ", flag.names.substr(3));
-    letters += flag.names[1];
+    if (arguments.has(key_of(flag))) letters += flag.names[1];
   }
   return letters;
 }
@@ -65,7 +59,7 @@ int run_fs(const Arguments& arguments) {
     fail(code::usage, "`fs ", operation->name, "` takes ",
          counted(std::max<std::size_t>(1, operation->least_paths), "path"));
   if (paths.empty()) paths = {"."};
-  Strings words{std::string(operation->name), letters_from(arguments, *operation)};
+  Strings words{std::string(operation->name), letters_from(arguments)};
   words.insert(words.end(), paths.begin(), paths.end());
 
   const bool as_json = arguments.has("--json");
@@ -103,6 +97,34 @@ CommandLine fs_line() {
           .least_operands = 1,
           .most_operands = SIZE_MAX,
           .options = with_selection(std::move(options)),
+          .verbs = {{"read", "ID PATH", "Print a file", "remand fs read thread-42 src/main.c", {}},
+                    {"write",
+                     "ID PATH",
+                     "Copy standard input to a file",
+                     "remand fs write -p thread-42 notes/main.c < main.c",
+                     {"--append", "--parents", "--no-clobber"}},
+                    {"ls", "ID [PATH]", "List a folder", "remand fs ls -r thread-42 src", {"--recursive"}},
+                    {"stat",
+                     "ID PATH",
+                     "Give a path's type, mode, size and time",
+                     "remand fs stat --json thread-42 src/main.c",
+                     {}},
+                    {"mkdir", "ID PATH", "Make a folder", "remand fs mkdir -p thread-42 build/debug", {"--parents"}},
+                    {"rm",
+                     "ID PATH...",
+                     "Remove files and folders",
+                     "remand fs rm -rf thread-42 build",
+                     {"--recursive", "--force"}},
+                    {"mv",
+                     "ID FROM TO",
+                     "Move a file or a folder",
+                     "remand fs mv thread-42 src lib",
+                     {"--parents", "--no-clobber"}},
+                    {"cp",
+                     "ID FROM TO",
+                     "Copy a file or a folder",
+                     "remand fs cp -r thread-42 src backup",
+                     {"--recursive", "--parents", "--no-clobber"}}},
           .example = "remand fs write thread-42 src/main.c < main.c",
           .run = run_fs};
 }

@@ -66,27 +66,11 @@ int run_policy_test(const Arguments& arguments) {
 }
 
 int run_policy(const Arguments& given) {
-  struct Verb {
-    std::string_view name;
-    int (*run)(const Arguments&);
-    Strings options;
-  };
-  const std::array<Verb, 3> verbs{
-      {{"check",
-        run_policy_check,
-        {"--policy", "--input", "--context", "--key", "--wait", "--dry-run", "--signing-key"}},
-       {"test", run_policy_test, {"--policy", "--strict"}},
-       {"stats", run_policy_stats, {"--policy", "--since"}}}};
   Arguments arguments = given;
   arguments.operands.erase(arguments.operands.begin());
-  for (const Verb& verb : verbs) {
-    if (verb.name != given.operands[0]) continue;
-    for (const auto& [option, values] : given.given) {
-      if (option != "--json" && option != "--owner" && !contains(verb.options, option))
-        fail(code::usage, "`remand policy ", verb.name, "` does not take ", option);
-    }
-    return verb.run(arguments);
-  }
+  if (given.operands[0] == "check") return run_policy_check(arguments);
+  if (given.operands[0] == "test") return run_policy_test(arguments);
+  if (given.operands[0] == "stats") return run_policy_stats(arguments);
   fail(code::usage, "`remand policy` takes check, test or stats, not \"", printable(given.operands[0]), '"');
 }
 
@@ -108,8 +92,23 @@ CommandLine policy_line() {
                   {"--since", "DURATION", "stats: only the decisions of this last while"},
                   json_option,
                   owner_option},
-      .example =
-          R"(remand policy check -p rules.json --input '{"action": "tool", "tool": "send_sms"}' --context tier=vip)",
+      .verbs =
+          {{"check",
+            "-p FILE --input JSON",
+            "Judge one action, and exit with 0 to allow, 1 to deny or 3 to ask",
+            R"(remand policy check -p rules.json --input '{"action": "tool", "tool": "send_sms"}' --context tier=vip)",
+            {"--policy", "--input", "--context", "--key", "--wait", "--dry-run", "--signing-key"}},
+           {"test",
+            "FILE...",
+            "Run a policy file's own tests, and find its dead rules",
+            "remand policy test --strict rules.json",
+            {"--policy", "--strict"}},
+           {"stats",
+            "[ID]",
+            "Count the logged decisions by rule",
+            "remand policy stats --since 24h -p rules.json",
+            {"--policy", "--since"}}},
+      .example = "remand policy test rules.json",
       .run = run_policy};
 }
 

@@ -6,7 +6,7 @@
 
 namespace remand {
 
-inline constexpr Option colour_option{"--color", "WHEN", "auto, always or never"};
+inline constexpr Option colour_option{"--color", "auto|always|never", "When to use colour (default: on a terminal)"};
 inline constexpr Option expect_option{"--expect", "DIGEST", "Go on only if this is the change set's digest"};
 
 bool wants_colour(const Arguments& arguments, FdView stream);

@@ -1,6 +1,10 @@
 // The subcommands that need libgit2 or libarchive.
 #pragma once
 
+#include <array>
+
+#include "batch/batch.hpp"
+#include "cli/dispatch.hpp"
 #include "remand_review/options.hpp"
 
 namespace remand {
@@ -12,5 +16,11 @@ CommandLine undo_line();
 CommandLine export_line();
 CommandLine import_line();
 CommandLine verify_bundle_line();
+
+inline constexpr std::array review_subcommands{
+    Subcommand{"diff", diff_line},           Subcommand{"review", review_line}, Subcommand{"apply", apply_line},
+    Subcommand{"undo", undo_line},           Subcommand{"export", export_line}, Subcommand{"import", import_line},
+    Subcommand{"audit", verify_bundle_line}, Subcommand{"batch", batch_line},
+};
 
 }  // namespace remand
