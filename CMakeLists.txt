@@ -86,6 +86,7 @@ set_source_files_properties(${profiles_source} PROPERTIES SKIP_UNITY_BUILD_INCLU
 remand_program(remand tools/remand remand_cli -static-libstdc++ -static-libgcc)
 include(cmake/gateway.cmake)
 include(cmake/integrations.cmake)
+include(cmake/install.cmake)
 
 if(REMAND_TESTS)
   enable_testing()

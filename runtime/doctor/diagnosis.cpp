@@ -118,7 +118,7 @@ std::string explain_failed_launch() {
 }
 
 std::string apparmor_profile_for(std::string_view folder) {
-  constexpr std::string_view installed = "/usr/{,local/}bin";
+  constexpr std::string_view installed = "/usr/{,local/}libexec/remand";
   // AppArmor reads its paths as patterns, and takes any byte as an escape.
   std::string pattern;
   for (const char letter : folder) {
