@@ -134,8 +134,6 @@ class Filter {
           "start");
   }
 
-  void search_by_halves() { check(seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2), "optimise"); }
-
   void add(const std::string& syscall, std::uint32_t action, const Conjunction& comparisons = {}) {
     // A negative number is a call that this architecture lacks, such as `open` on aarch64.
     const int number = seccomp_syscall_resolve_name(syscall.c_str());
@@ -172,12 +170,15 @@ SyscallProfile compile(std::string_view text, std::string_view file, Origin orig
         arguments.add(syscall, SCMP_ACT_ERRNO(refusal.error), conjunction);
     }
   }
+  std::map<std::uint32_t, std::uint32_t> answers;
+  for (const auto& [syscall, error] : rules.verdicts) {
+    if (const int number = seccomp_syscall_resolve_name(syscall.c_str()); number >= 0)
+      answers[number] = error == 0 ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(error);
+  }
   // ENOSYS makes a C library fall back to an older call, where EPERM would make it give up.
-  Filter allowlist(SCMP_ACT_ERRNO(ENOSYS));
-  allowlist.search_by_halves();
-  for (const auto& [syscall, error] : rules.verdicts)
-    allowlist.add(syscall, error == 0 ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(error));
-  return {chain(allowlist.program(), arguments.program()), rules.nested};
+  const BpfProgram allowlist = answer_by_number(answers, SCMP_ACT_ERRNO(ENOSYS));
+  // A filter without rules is libseccomp's check of the architecture, and no more.
+  return {chain(chain(Filter(SCMP_ACT_ALLOW).program(), allowlist), arguments.program()), rules.nested};
 }
 
 }  // namespace

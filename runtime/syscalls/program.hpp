@@ -3,6 +3,8 @@
 
 #include <linux/filter.h>
 
+#include <cstdint>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -22,5 +24,9 @@ struct SyscallProfile {
   // Each call that names a file goes to the supervisor first.
   bool traces = false;
 };
+
+// Answers by the call's number alone. Neighbours with one answer are tested as a range, which libseccomp cannot do:
+// the program is a third as long, and the kernel compiles it for each command. The architecture must be checked first.
+BpfProgram answer_by_number(const std::map<std::uint32_t, std::uint32_t>& answers, std::uint32_t otherwise);
 
 }  // namespace remand
