@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/dir.hpp"
 #include "base/error.hpp"
 #include "base/fd.hpp"
 #include "base/path.hpp"
@@ -30,6 +31,11 @@ std::string current_directory() {
 }
 
 std::optional<std::string> real_path(const std::string& path) {
+  // realpath(3) makes a system call for each part. Most paths have no symlink, and one call shows that.
+  if (path.starts_with('/')) {
+    if (open_resolved(FdView(AT_FDCWD), path.c_str(), O_PATH, RESOLVE_NO_SYMLINKS)) return normalise_path(path);
+    if (errno == ENOENT) return std::nullopt;
+  }
   std::array<char, PATH_MAX> resolved;
   if (::realpath(path.c_str(), resolved.data()) == nullptr) return std::nullopt;
   return resolved.data();

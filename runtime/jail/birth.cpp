@@ -11,9 +11,8 @@ namespace remand {
 namespace {
 
 pid_t clone_with(unsigned long flags) {
-  return static_cast<pid_t>(::syscall(SYS_clone,
-                                      flags | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | SIGCHLD,
-                                      nullptr, nullptr, nullptr, nullptr));
+  return static_cast<pid_t>(
+      ::syscall(SYS_clone, flags | CLONE_NEWNS | CLONE_NEWPID | SIGCHLD, nullptr, nullptr, nullptr, nullptr));
 }
 
 }  // namespace

@@ -8,7 +8,9 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstring>
 
+#include "base/path.hpp"
 #include "jail/file_operations.hpp"
 #include "jail/filter.hpp"
 
@@ -78,6 +80,18 @@ void confine(const CommandBrief& brief, const Reporter& reporter) {
   reporter.require(send_message(reporter.socket(), news, {FdView(listener), FdView(launching[0])}), Stage::seccomp);
 }
 
+// Each exec waits for the supervisor, even of a file that is not there, so those are passed over here. Empty when the
+// whole search is left to execvp.
+std::string first_along(char** environment, std::string_view name) {
+  while (*environment != nullptr && !std::string_view(*environment).starts_with("PATH=")) ++environment;
+  if (*environment == nullptr || name.empty() || contains(name, "/")) return "";
+  for (const std::string_view folder : split(*environment + std::strlen("PATH="), ':')) {
+    const std::string path = join_path(folder, name);
+    if (::access(path.c_str(), F_OK) == 0) return folder.empty() ? "" : path;
+  }
+  return "";
+}
+
 // The words are the directory, the number of arguments, the arguments and the environment.
 [[noreturn]] void obey(const Message& order, const Attachments& attached, const CommandBrief& brief,
                        const Reporter& reporter) {
@@ -91,16 +105,19 @@ void confine(const CommandBrief& brief, const Reporter& reporter) {
     reporter.require(::dup2(attached[number + 1].number(), number) == number, Stage::streams);
   if (order.value >= 0) move_under_session_leader(order.value, reporter);
   reporter.require(::chdir(pointers[0]) == 0, Stage::directory);
+  const bool is_operation = order.kind == Message::Kind::operate;
+  const std::string likely = is_operation ? "" : first_along(&pointers[3 + count], pointers[2]);
   if (!brief.filters_first) confine(brief, reporter);
   const sigset_t none{};
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
 
-  if (order.kind == Message::Kind::operate) {
+  if (is_operation) {
     ::close_range(3, ~0U, 0);
     ::_exit(run_file_operation({&pointers[2], &pointers[2 + count]}));
   }
   // execvp searches the PATH of the current environment.
   environ = &pointers[3 + count];
+  if (!likely.empty()) ::execv(likely.c_str(), &pointers[2]);
   ::execvp(pointers[2], &pointers[2]);
   reporter.give_up(Stage::exec);
 }
@@ -116,7 +133,6 @@ std::vector<char*> pointers_into(std::string& words) {
 void become_command(const CommandBrief& brief, const Reporter& reporter) noexcept {
   reporter.require(::setsid() >= 0, Stage::terminal);
   reporter.require(limit_processes(brief.process_limit), Stage::limits);
-  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   if (brief.filters_first) confine(brief, reporter);
   Message order;
   Attachments attached;

@@ -17,7 +17,7 @@ struct CommandBrief {
   bool filters_first;
 };
 
-// Waits for its order on the reporter's socket. Every signal must be blocked.
+// Waits for its order on the reporter's socket. Every signal must be blocked, and none ignored.
 [[noreturn]] void become_command(const CommandBrief& brief, const Reporter& reporter) noexcept;
 
 // Strings that each end in a NUL, as the pointers that exec wants.

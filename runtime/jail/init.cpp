@@ -1,13 +1,16 @@
 #include "jail/init.hpp"
 
 #include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/securebits.h>
+#include <sched.h>
 #include <sys/auxv.h>
-#include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
@@ -52,14 +55,35 @@ bool take_identity(const Plan& plan) {
          ::sethostname(sandbox_host_name, std::strlen(sandbox_host_name)) == 0;
 }
 
+// That set only limits what an exec can gain. The kernel answers EINVAL for the first number that it does not know.
+bool empty_bounding_set() {
+  int capability = 0;
+  while (::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0) ++capability;
+  return errno == EINVAL && capability > CAP_CHECKPOINT_RESTORE;
+}
+
+// The secure bits keep uid 0 from regaining any. Landlock and seccomp both ask for no_new_privs.
+bool give_up_capabilities() {
+  constexpr unsigned long secure_bits = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED | SECBIT_NO_SETUID_FIXUP |
+                                        SECBIT_NO_SETUID_FIXUP_LOCKED | SECBIT_KEEP_CAPS_LOCKED |
+                                        SECBIT_NO_CAP_AMBIENT_RAISE | SECBIT_NO_CAP_AMBIENT_RAISE_LOCKED;
+  // The ambient set is emptied with the permitted one.
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+  return ::prctl(PR_SET_SECUREBITS, secure_bits, 0, 0, 0) == 0 && ::syscall(SYS_capset, &header, none.data()) == 0 &&
+         ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
+}
+
 }  // namespace
 
 void become_init(const InitBrief& brief) noexcept {
   const Reporter reporter(brief.control);
   forget_caller();
   reporter.require(shut_out_callers_descriptors(brief), Stage::descriptors);
-  // The slowest namespace is made here and not by the clone, while the supervisor does its own part.
-  reporter.require(make_network(brief.plan.network, brief.network_channel), Stage::network);
+  // What needs no id is done first, while the supervisor maps the ids and makes the layers.
+  reporter.require(::unshare(CLONE_NEWIPC | CLONE_NEWUTS) == 0, Stage::namespaces);
+  reporter.require(empty_bounding_set(), Stage::privileges);
+  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
 
   // If the supervisor dies before the death signal is set, the socket's end of file stands in for it.
   Message build;
@@ -71,10 +95,9 @@ void become_init(const InitBrief& brief) noexcept {
   reporter.require(take_identity(brief.plan), Stage::identity);
   enter_new_root(brief.plan, brief.sources, brief.tmpfs_size, reporter);
 
-  // Empties every capability set, locks the secure bits so that uid 0 regains none, and sets
-  // no_new_privs, which Landlock and seccomp both ask for.
-  reporter.require(cap_set_mode(CAP_MODE_NOPRIV) == 0 && ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0,
-                   Stage::privileges);
+  reporter.require(enter_network(brief.network_channel), Stage::network);
+
+  reporter.require(give_up_capabilities(), Stage::privileges);
   reporter.require(restrict_with_landlock(brief.plan.access_rules, brief.plan.landlock_abi), Stage::landlock);
 
   Fd root(::open("/", O_PATH | O_CLOEXEC));

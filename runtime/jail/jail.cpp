@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/path.hpp"
@@ -57,7 +58,7 @@ std::string describe(const RootStep& step) {
 }  // namespace
 
 Jail::Jail(const Plan& plan, const SyscallProfile& profile, const JailBounds& bounds) : plan_(plan) {
-  const Fd inits_end = make_channel(control_);
+  Fd inits_end = make_channel(control_);
   const Fd inits_network_end = make_channel(network_channel_);
 
   // Only root in the host's namespace may idmap a mount, so these cannot wait for init.
@@ -77,14 +78,11 @@ Jail::Jail(const Plan& plan, const SyscallProfile& profile, const JailBounds& bo
   if (init_ < 0) throw inability_to("create the sandbox's namespaces", errno);
   if (init_ == 0) become_init(brief);
 
-  if (!map_single_id(cat(init_), plan.ids, plan.host_ids)) {
-    const int error = errno;
-    kill_and_reap();
-    throw inability_to("map the caller's ids into a user namespace", error);
-  }
+  inits_end.close();
+  if (!map_single_id(cat(init_), plan.ids, plan.host_ids)) give_up("map the caller's ids into a user namespace");
   // Init closes its entries in /proc once it starts to build.
-  if (plan.is_live || plan.ids != plan.host_ids)
-    user_namespace_ = Fd(::open(cat("/proc/", init_, "/ns/user").c_str(), O_RDONLY | O_CLOEXEC));
+  user_namespace_ = Fd(::open(cat("/proc/", init_, "/ns/user").c_str(), O_RDONLY | O_CLOEXEC));
+  if (!user_namespace_) give_up("open the sandbox's user namespace");
   if (plan.is_live) mount_namespace_ = Fd(::open(cat("/proc/", init_, "/ns/mnt").c_str(), O_RDONLY | O_CLOEXEC));
   idmap_sources(sources);
   // If the host runs short of memory first, it takes the workload before the caller's programs.
@@ -92,6 +90,16 @@ Jail::Jail(const Plan& plan, const SyscallProfile& profile, const JailBounds& bo
 }
 
 Jail::~Jail() { kill_and_reap(); }
+
+// A step that needs init fails when init has failed first, and then that is the cause to name.
+void Jail::give_up(std::string_view action) {
+  const int error = errno;
+  kill_and_reap();
+  Message last;
+  Attachments attached;
+  const bool has_last_words = is_readable(control_) && receive_message(control_, last, attached);
+  throw has_last_words && last.kind == Kind::fault ? error_of(last.fault) : inability_to(action, error);
+}
 
 void Jail::kill_and_reap() {
   root_.close();
@@ -119,8 +127,13 @@ void Jail::idmap_sources(std::vector<Fd>& sources) {
   }
 }
 
-void Jail::build() {
-  if (refusals_.idmap.empty()) send_message(control_, {.kind = Kind::build});
+void Jail::build(std::optional<JobTraits> first_job) {
+  if (!refusals_.idmap.empty()) return;
+  if (!send_message(control_, {.kind = Kind::build})) give_up("reach the sandbox's init");
+  auto network = make_network(plan_.network, user_namespace_, network_channel_);
+  if (!network) give_up(describe(Stage::network));
+  network_ = std::move(*network);
+  if (first_job) first_job_ = try_prepare(*first_job, {});
 }
 
 std::optional<Refusals> Jail::await_ready() {
@@ -153,12 +166,18 @@ Error Jail::error_of(const Fault& fault) const {
   return inability_to(describe(fault.stage), fault.error);
 }
 
-PreparedJob Jail::prepare(JobTraits traits, FdView cgroup) {
+std::optional<PreparedJob> Jail::try_prepare(JobTraits traits, FdView cgroup) {
   PreparedJob job{++last_job_};
   const Fd its_end = make_channel(job.channel);
   if (!send_message(control_, {.kind = Kind::prepare, .job = job.id, .traits = traits}, {its_end, cgroup}))
-    fail_errno("cannot reach the sandbox's init");
+    return std::nullopt;
   return job;
+}
+
+PreparedJob Jail::prepare(JobTraits traits, FdView cgroup) {
+  auto job = first_job_ ? std::exchange(first_job_, std::nullopt) : try_prepare(traits, cgroup);
+  if (!job) fail_errno("cannot reach the sandbox's init");
+  return std::move(*job);
 }
 
 void PreparedJob::launch(const CommandWords& words, const std::array<FdView, 3>& streams, int terminal) const {

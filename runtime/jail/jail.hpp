@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "jail/birth.hpp"
+#include "jail/network.hpp"
 #include "jail/protocol.hpp"
 #include "plan/plan.hpp"
 #include "syscalls/program.hpp"
@@ -52,8 +53,9 @@ class Jail {
   // Returns once no process and no mount of the sandbox is left.
   ~Jail();
 
-  // Lets init build the root. The layers' files must be ready.
-  void build();
+  // Lets init build the root, and makes its network meanwhile. The layers' files must be ready. Given a first job,
+  // init forks it as soon as the jail stands, and the first `prepare` returns it.
+  void build(std::optional<JobTraits> first_job);
   // Waits for the jail to stand. Throws if it cannot, unless planning again might help.
   std::optional<Refusals> await_ready();
 
@@ -75,23 +77,28 @@ class Jail {
   FdView control() const { return control_; }
   // For the functions of jail/network.hpp.
   Fd take_network_channel() { return std::move(network_channel_); }
+  InsideNetwork take_network() { return std::move(network_); }
   FdView root() const { return root_; }
   FdView system_v_table() const { return system_v_table_; }
   pid_t init() const { return init_; }
-  // Only for a live sandbox.
   FdView user_namespace() const { return user_namespace_; }
+  // Only for a live sandbox.
   FdView mount_namespace() const { return mount_namespace_; }
 
   Error error_of(const Fault& fault) const;
 
  private:
   void idmap_sources(std::vector<Fd>& sources);
+  std::optional<PreparedJob> try_prepare(JobTraits traits, FdView cgroup);
+  [[noreturn]] void give_up(std::string_view action);
   void kill_and_reap();
 
   const Plan& plan_;
   pid_t init_ = -1;
   Fd control_;
   Fd network_channel_;
+  InsideNetwork network_;
+  std::optional<PreparedJob> first_job_;
   Fd root_;
   Fd system_v_table_;
   Fd user_namespace_;

@@ -23,6 +23,11 @@ std::optional<pid_t> parent_of_process(const Dir& proc, const std::string& pid) 
 
 }  // namespace
 
+bool has_children() noexcept {
+  siginfo_t any{};
+  return ::waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
 Message with_usage_of_children(Message message) noexcept {
   rusage used{};
   ::getrusage(RUSAGE_CHILDREN, &used);
@@ -46,12 +51,11 @@ void become_keeper(const CommandBrief& brief, FdView cgroup, const Reporter& rep
   int status = 0;
   for (pid_t pid = 0; (pid = TEMP_FAILURE_RETRY(::waitpid(-1, &status, WUNTRACED | __WALL))) > 0;) {
     if (pid != command) continue;
-    siginfo_t any{};
-    send_message(channel, with_usage_of_children(
-                              {.kind = WIFSTOPPED(status) ? Message::Kind::stopped : Message::Kind::ended,
-                               .value = status,
-                               .process = command,
-                               .has_survivors = ::waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0}));
+    send_message(channel,
+                 with_usage_of_children({.kind = WIFSTOPPED(status) ? Message::Kind::stopped : Message::Kind::ended,
+                                         .value = status,
+                                         .process = command,
+                                         .has_survivors = has_children()}));
   }
   ::_exit(0);
 }

@@ -14,6 +14,7 @@ namespace remand {
 // For init. Kills each process that is not below one of the `jobs`. False when there was none.
 bool kill_strays(const std::set<pid_t>& jobs);
 
+bool has_children() noexcept;
 // With what the reaped children of this process have used.
 Message with_usage_of_children(Message message) noexcept;
 

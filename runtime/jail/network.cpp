@@ -2,11 +2,15 @@
 
 #include <linux/filter.h>
 #include <linux/netlink.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include <memory>
 
 #include "base/error.hpp"
 #include "base/sockets.hpp"
@@ -48,11 +52,21 @@ Fd watch_refused_connections(int family) {
   return watcher;
 }
 
-}  // namespace
+struct Making {
+  const NetworkPlan& plan;
+  FdView user_namespace;
+  // What stands if the maker is killed.
+  int error = ECHILD;
+  Fd name_space;
+  Fd resolver;
+  std::array<Fd, 4> refusal_watchers;
+  bool has_redirects = false;
+};
 
-bool make_network(const NetworkPlan& plan, FdView channel) noexcept {
-  if (::unshare(CLONE_NEWNET) != 0) return false;
-  const Fd resolver = make_socket(AF_INET, SOCK_DGRAM);
+bool make_in_this_process(Making& making) noexcept {
+  const NetworkPlan& plan = making.plan;
+  if (::setns(making.user_namespace.number(), CLONE_NEWUSER) != 0 || ::unshare(CLONE_NEWNET) != 0) return false;
+  const Fd& resolver = making.resolver = make_socket(AF_INET, SOCK_DGRAM);
   const Fd routes = make_socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
   if (!resolver || !routes || !raise_loopback(resolver) || !bind_to(resolver, sandbox_resolver) ||
       !tell_kernel(routes, plan.ipv4_routes)) {
@@ -60,14 +74,51 @@ bool make_network(const NetworkPlan& plan, FdView channel) noexcept {
   }
   // The rest only explains or smooths, and the host may have IPv6 off, or no nftables.
   tell_kernel(routes, plan.ipv6_routes);
-  const Fd tcp = watch_refused_connections(AF_INET);
-  const Fd tcp6 = watch_refused_connections(AF_INET6);
-  const Fd icmp = make_socket(AF_INET, SOCK_RAW, IPPROTO_ICMP);
-  const Fd icmp6 = make_socket(AF_INET6, SOCK_RAW, IPPROTO_ICMPV6);
+  making.refusal_watchers = {watch_refused_connections(AF_INET), watch_refused_connections(AF_INET6),
+                             make_socket(AF_INET, SOCK_RAW, IPPROTO_ICMP),
+                             make_socket(AF_INET6, SOCK_RAW, IPPROTO_ICMPV6)};
   const Fd netfilter = plan.redirects.empty() ? Fd() : make_socket(AF_NETLINK, SOCK_RAW, NETLINK_NETFILTER);
-  const bool has_redirects = netfilter && tell_kernel(netfilter, plan.redirect_rules);
-  return send_message(channel, {.kind = Message::Kind::network, .value = has_redirects},
-                      {resolver, tcp, tcp6, icmp, icmp6});
+  making.has_redirects = netfilter && tell_kernel(netfilter, plan.redirect_rules);
+  making.name_space = Fd(::ioctl(resolver.number(), SIOCGSKNS));
+  return static_cast<bool>(making.name_space);
+}
+
+int become_maker(void* argument) noexcept {
+  Making& making = *static_cast<Making*>(argument);
+  making.error = make_in_this_process(making) ? 0 : errno;
+  return 0;
+}
+
+}  // namespace
+
+// No process can leave a user namespace again, so a passing child enters it. The child borrows this process's memory
+// and descriptors, which is quicker than a fork, and this process waits until it is gone.
+std::optional<InsideNetwork> make_network(const NetworkPlan& plan, FdView user_namespace, FdView channel) {
+  Making making{plan, user_namespace};
+  // Not on this stack, where the compiler's probes would touch each page.
+  const auto stack = std::make_unique_for_overwrite<std::array<char, 64 * 1024>>();
+  const pid_t maker =
+      ::clone(become_maker, stack->data() + stack->size(), CLONE_VM | CLONE_VFORK | CLONE_FILES, &making);
+  if (maker < 0) return std::nullopt;
+  // Where init has died, its own report says why.
+  if (making.error == 0 && !send_message(channel, {.kind = Message::Kind::network}, {making.name_space}) &&
+      errno != EPIPE && errno != ECONNRESET)
+    making.error = errno;
+  TEMP_FAILURE_RETRY(::waitpid(maker, nullptr, __WCLONE));
+  errno = making.error;
+  if (making.error != 0) return std::nullopt;
+
+  InsideNetwork network{.resolver = std::move(making.resolver), .has_redirects = making.has_redirects};
+  for (Fd& watcher : making.refusal_watchers) {
+    if (watcher) network.refusal_watchers.push_back(std::move(watcher));
+  }
+  return network;
+}
+
+bool enter_network(FdView channel) noexcept {
+  Message message;
+  Attachments attached;
+  return receive_message(channel, message, attached) && ::setns(attached[0].number(), CLONE_NEWNET) == 0;
 }
 
 bool serve_socket_request(FdView channel) noexcept {
@@ -76,17 +127,6 @@ bool serve_socket_request(FdView channel) noexcept {
   if (!receive_message(channel, request, none)) return false;
   const Fd socket = make_socket(request.value == AF_INET6 ? AF_INET6 : AF_INET, SOCK_STREAM);
   return send_message(channel, {.kind = Message::Kind::socket, .value = errno}, {socket});
-}
-
-InsideNetwork receive_network(FdView channel) {
-  Message message;
-  Attachments attached;
-  if (!receive_message(channel, message, attached)) fail(code::setup_failed, "cannot receive the sandbox's sockets");
-  InsideNetwork network{.resolver = std::move(attached[0]), .has_redirects = message.value != 0};
-  for (Fd& watcher : attached) {
-    if (watcher) network.refusal_watchers.push_back(std::move(watcher));
-  }
-  return network;
 }
 
 Fd socket_inside(FdView channel, int family) {

@@ -2,18 +2,13 @@
 // sockets that init makes in it and hands to the gateway, which runs outside.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/fd.hpp"
 #include "plan/network_plan.hpp"
 
 namespace remand {
-
-// For init, while it has its capabilities. Enters a new namespace, and sends what `receive_network`
-// expects over the channel. False, with errno set, on failure. Does not allocate.
-bool make_network(const NetworkPlan& plan, FdView channel) noexcept;
-// For init, when the channel is readable. False once nobody is left to ask.
-bool serve_socket_request(FdView channel) noexcept;
 
 struct InsideNetwork {
   Fd resolver;
@@ -22,7 +17,14 @@ struct InsideNetwork {
   // False where the kernel has no nftables.
   bool has_redirects = false;
 };
-InsideNetwork receive_network(FdView channel);
+
+// For the supervisor. It is the slowest namespace to make, so this runs while init builds the root. Makes it within
+// the user namespace, and sends it down the channel. Nothing, with errno set, on failure.
+std::optional<InsideNetwork> make_network(const NetworkPlan& plan, FdView user_namespace, FdView channel);
+// For init, while it has its capabilities. False, with errno set, on failure.
+bool enter_network(FdView channel) noexcept;
+// For init, when the channel is readable. False once nobody is left to ask.
+bool serve_socket_request(FdView channel) noexcept;
 
 // Both ask init for a TCP socket, and give an empty result with errno set on failure.
 Fd socket_inside(FdView channel, int family);

@@ -19,6 +19,8 @@ std::string_view describe(Stage stage) {
   switch (stage) {
     case Stage::descriptors:
       return "close the caller's descriptors";
+    case Stage::namespaces:
+      return "create the sandbox's namespaces";
     case Stage::network:
       return "make a network namespace with a loopback";
     case Stage::sources:

@@ -14,14 +14,15 @@ namespace remand {
 // The parts of setting up that can fail, in the order in which they run.
 enum class Stage : std::uint8_t {
   descriptors,
-  network,
+  namespaces,
   sources,
   identity,
   stage,
   step,
   pivot,
-  landlock,
+  network,
   privileges,
+  landlock,
   fork,
   streams,
   terminal,
@@ -46,6 +47,8 @@ struct JobTraits {
   bool has_keeper = false;
   // See CommandBrief.
   bool filters_first = false;
+  // If it succeeds and leaves no process behind, init stops without waiting to be told.
+  bool is_last = false;
 };
 
 struct Message {
@@ -70,7 +73,7 @@ struct Message {
     ended,  // `value`: the wait status
     quiet,  // no process is left but init, which now exits
     // On the network channel.
-    network,  // with the resolver and the refusal watchers. `value`: whether ports are redirected
+    network,  // to init, with the namespace
     socket,   // to init, `value` is a family. It answers with a socket, or with errno in `value`
   };
 

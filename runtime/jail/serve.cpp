@@ -39,6 +39,7 @@ class Init {
       if (watched[2].revents != 0 && !serve_socket_request(brief_.network_channel)) watched[2].fd = -1;
 
       if (watched[0].revents != 0 && next_signal(exits) != 0) reap();
+      if (is_finished_) return end_everything();
       if (watched[1].revents != 0 && !obey()) return end_everything();
     }
   }
@@ -47,6 +48,7 @@ class Init {
   struct Job {
     JobId id;
     bool is_keeper;
+    bool is_last = false;
   };
 
   void tell(const Message& message) const { send_message(brief_.control, message); }
@@ -87,7 +89,8 @@ class Init {
   void prepare(const Message& request, const Attachments& attached) {
     const bool has_keeper = request.traits.has_keeper;
     // A keeper stays outside the budgets, or it could not tell of a kill.
-    if (!fork_job({request.job, has_keeper}, has_keeper ? FdView() : FdView(attached[1]))) return;
+    if (!fork_job({request.job, has_keeper, request.traits.is_last}, has_keeper ? FdView() : FdView(attached[1])))
+      return;
     const CommandBrief brief{brief_.command_filter, brief_.process_limit, request.traits.filters_first};
     const Reporter reporter(attached[0], request.job);
     if (has_keeper) become_keeper(brief, attached[1], reporter);
@@ -121,6 +124,7 @@ class Init {
       if (job == jobs_.end()) continue;
       const Message news{
           .kind = WIFSTOPPED(status) ? Kind::stopped : Kind::ended, .job = job->second.id, .value = status};
+      is_finished_ = job->second.is_last && status == 0 && !has_children();
       if (!job->second.is_keeper || status == 0) {
         tell(news);
       } else if (WIFSTOPPED(status)) {
@@ -150,6 +154,7 @@ class Init {
   std::map<pid_t, Job> jobs_;
   // The supervisor hears of their end once all that they kept is dead too.
   std::vector<Message> killed_keepers_;
+  bool is_finished_ = false;
 };
 
 }  // namespace

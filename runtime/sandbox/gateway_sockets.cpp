@@ -22,7 +22,7 @@ Fd open_late_file(FdView root, std::string_view path) {
 }  // namespace
 
 GatewaySockets::GatewaySockets(Jail& jail, const Plan& plan, const NetworkGrants& grants, bool has_trust_files)
-    : socket_source_(jail.take_network_channel()), inside_(receive_network(socket_source_)) {
+    : socket_source_(jail.take_network_channel()), inside_(jail.take_network()) {
   if (inside_.has_redirects) redirects_ = plan.network.redirects;
   for (const auto& [port, spare] : plan.network.redirects) {
     if (!inside_.has_redirects) clashing_ports_.push_back(port);

@@ -42,7 +42,7 @@ std::optional<Overrun> Interceptor::serve() {
   // Before all else: such a call is here only to be explained, and must never go on.
   if (const int error = error_for(context_.sandbox.blueprint().profile.program, call.data))
     return refuse_call(call, error), std::nullopt;
-  if (context_.sandbox.trace() != nullptr) trace_call(call);
+  if (context_.sandbox.trace() != nullptr && !launching_) trace_call(call);
   const int number = call.data.nr;
   const bool is_exec = number == SYS_execve || number == SYS_execveat;
   if (is_exec) {

@@ -49,11 +49,7 @@ Action action_of(Sandbox& sandbox, const Order& order) {
 
 Job::Job(Sandbox& sandbox, Watchdog& watchdog) : sandbox_(sandbox), watchdog_(watchdog) {
   if (SandboxCgroup* parent = sandbox.cgroup()) ward_.cgroup = &cgroup_.emplace(*parent);
-  const Blueprint& blueprint = sandbox.blueprint();
-  // A profile of the user's own may lack the calls that launching makes.
-  prepared_ =
-      sandbox.jail().prepare({.has_keeper = blueprint.plan.is_live, .filters_first = !blueprint.manifest.syscalls.text},
-                             cgroup_ ? cgroup_->fd() : FdView());
+  prepared_ = sandbox.jail().prepare(sandbox.job_traits(), cgroup_ ? cgroup_->fd() : FdView());
 }
 
 Job::~Job() { watchdog_.release(ward_); }

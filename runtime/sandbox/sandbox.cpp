@@ -138,7 +138,7 @@ std::vector<Denial> Sandbox::infer_denials(const Strings& complaints, const Stri
 
 void Sandbox::record_manifest() { folder_.write(record_file_name, set_manifest(record_, blueprint_)); }
 
-// Init makes its network while the layers are created here, and its mounts while the records are written.
+// Init starts while the layers are created here, and makes its mounts while the records are written.
 void Sandbox::raise_jail(const Store& store, const Requester& requester) {
   HostFacts& facts = blueprint_.facts;
   Plan& plan = blueprint_.plan;
@@ -148,7 +148,8 @@ void Sandbox::raise_jail(const Store& store, const Requester& requester) {
     jail_ = std::make_unique<Jail>(plan, blueprint_.profile, prepare_bounds());
     for (auto& warning : create_layers(folder_.dir, plan.layers, owner))
       plan.warnings.push_back({std::move(warning), Warning::Shown::always});
-    jail_->build();
+    // A job's cgroup is made with the job.
+    jail_->build(cgroup_ ? std::nullopt : std::optional(job_traits()));
     folder_.write(record_file_name, record_.set("layers", to_json(plan.layers)));
     if (!audit_) write_first_records(store, requester);
     const auto refusals = jail_->await_ready();
@@ -160,6 +161,14 @@ void Sandbox::raise_jail(const Store& store, const Requester& requester) {
     if (!learn(*refusals, facts)) fail(code::setup_failed, "the kernel refuses a mount that has no alternative");
     plan = make_plan(facts, blueprint_.options);
   }
+}
+
+JobTraits Sandbox::job_traits() const {
+  const bool is_live = blueprint_.plan.is_live;
+  // A profile of the user's own may lack the calls that launching makes. The last look at a task's CPU time needs init.
+  return {.has_keeper = is_live,
+          .filters_first = !blueprint_.manifest.syscalls.text,
+          .is_last = !is_live && !blueprint_.limits.cpu_ms};
 }
 
 JailBounds Sandbox::prepare_bounds() {

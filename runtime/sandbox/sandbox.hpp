@@ -62,6 +62,7 @@ class Sandbox {
   // Lists the denials behind a command's complaints or, if there are none, behind the paths that it named.
   std::vector<Denial> infer_denials(const Strings& complaints, const Strings& missed_paths,
                                     const std::string& directory, std::optional<CommandNumber> command);
+  JobTraits job_traits() const;
   WatchedSandbox to_watch();
   void log_overrun(const Overrun& overrun, const Json& more = Json::object());
   // Puts the blueprint's manifest into the record.
