@@ -26,3 +26,6 @@ set_target_properties(decide PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINAR
 
 remand_program(probe tests/probe Threads::Threads ${STATIC_SECCOMP})
 set_target_properties(probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+
+remand_program(floor tests/floor)
+set_target_properties(floor PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)

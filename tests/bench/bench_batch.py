@@ -8,8 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from bench_start import bubblewrap, resident_mib
-from fixtures import fill
+from fixtures import fill, resident_mib
+from peers import bubblewrap
 from timing import Contender, race
 
 SCRIPT = "echo done > note"

@@ -11,7 +11,8 @@ import sys
 import threading
 from pathlib import Path
 
-from bench_start import bubblewrap
+from fixtures import rerun_without_network
+from peers import bubblewrap
 from timing import Contender, race
 
 PLAIN_PORT, TLS_PORT = 8080, 8443
@@ -178,11 +179,7 @@ def measure(scratch: Path) -> None:
 
 
 def run(scratch: Path) -> None:
-    """Goes on in a network namespace that has only a loopback, and there without capabilities."""
-    prepare = 'ulimit -n "$(ulimit -Hn)"; ip link set lo up; exec setpriv --inh-caps=-all --ambient-caps=-all "$@"'
-    isolate = ["unshare", "--map-current-user", "--keep-caps", "--net", "sh", "-ec", prepare, "sh"]
-    sys.stdout.flush()
-    subprocess.run([*isolate, sys.executable, __file__, str(scratch)], check=True)
+    rerun_without_network(__file__, scratch)
 
 
 if __name__ == "__main__":

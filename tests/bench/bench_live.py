@@ -1,30 +1,12 @@
 """A command, a checkpoint and an idle sandbox, each beside what it would cost without remand."""
 
-import json
 import os
 import re
-import subprocess
 import time
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Iterator
 
-from fixtures import fill
+from fixtures import fill, live, remand
 from timing import Contender, race
-
-
-def remand(*words: str) -> str:
-    return subprocess.run(["remand", *words], check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-@contextmanager
-def live(workspace: Path, *keys: str) -> Iterator[list[int]]:
-    """Yields the supervisors' process ids."""
-    try:
-        yield [json.loads(remand("start", "--json", "-C", str(workspace), "--key", key))["supervisor"] for key in keys]
-    finally:
-        for sandbox in json.loads(remand("ls", "--json")):
-            remand("discard", "--json", "--id", sandbox["id"])
 
 
 def proportional_kib(pid: int) -> int:

@@ -1,44 +1,74 @@
-"""Start to exit of `true`, beside bubblewrap, and what an idle sandbox holds."""
+"""Start to exit of `true` beside the peers, also behind dirty pages; and what an idle sandbox holds."""
 
+import json
 import os
 import re
+import sys
 from pathlib import Path
 
-from fixtures import fill, idle_sandbox
-from timing import Contender, race
+import peers
+from fixtures import fill, idle_sandbox, rerun_without_network, resident_mib
+from timing import Contender, race, report, sample
 
 
-def bubblewrap(workspace: Path, scratch: Path) -> list[str]:
-    """The least that gives a command the same kind of view: no seccomp, no log and no sealing."""
-    for name in ("upper", "work"):
-        (scratch / name).mkdir(exist_ok=True)
-    argv = ["bwrap", "--unshare-all", "--die-with-parent", "--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc"]
-    for link in ("/bin", "/lib", "/lib64"):
-        if os.path.islink(link):
-            argv += ["--symlink", os.readlink(link), link]
-        elif os.path.exists(link):
-            argv += ["--ro-bind", link, link]
-    argv += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--overlay-src", str(workspace)]
-    return argv + ["--overlay", str(scratch / "upper"), str(scratch / "work"), str(workspace), "true"]
+def task(name: str, workspace: Path, *options: str) -> Contender:
+    return Contender(name, ["remand", "run", "-C", str(workspace), *options, "--", "true"])
 
 
-def resident_mib(pid: int) -> float:
-    found = re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+def with_network(scratch: Path) -> list[str]:
+    os.environ["BENCH_TOKEN"] = "a-token-that-nothing-uses"
+    secret = {"name": "TOKEN", "from": {"env": "BENCH_TOKEN"}, "hosts": ["api.example"]}
+    (scratch / "network.json").write_text(json.dumps({"egress": ["api.example"], "secrets": [secret]}))
+    return ["-m", str(scratch / "network.json")]
+
+
+def dirty_mb() -> int:
+    found = re.search(r"^Dirty:\s+(\d+)", Path("/proc/meminfo").read_text(), re.MULTILINE)
     assert found is not None
-    return int(found[1]) / 1024
+    return int(found[1]) * 1024 // 10**6
 
 
-def run(scratch: Path) -> None:
+def behind_dirty_pages(workspace: Path, scratch: Path) -> None:
+    quiet, dirty = task("remand run", workspace), task("the same behind 400 MB", workspace)
+    unwritten = []
+    for _ in range(5):
+        os.sync()
+        sample([quiet], rounds=50, warm_up=3)
+        (scratch / "unrelated").write_bytes(os.urandom(10**6) * 400)
+        sample([dirty], rounds=50)
+        unwritten.append(dirty_mb())
+        (scratch / "unrelated").unlink()
+    report(f"Unrelated dirty pages, of which at least {min(unwritten)} MB were left after the runs", [quiet, dirty])
+
+
+def measure(scratch: Path) -> None:
     empty = fill(scratch / "empty", 0)
     large = fill(scratch / "large", 200_000)
     os.sync()
-    contenders = [
-        Contender("bubblewrap with an overlay", bubblewrap(empty, scratch)),
-        Contender("remand run, empty workspace", ["remand", "run", "-C", str(empty), "--", "true"]),
-        Contender("remand run, 200,000 files", ["remand", "run", "-C", str(large), "--", "true"]),
+    os.chdir(empty)
+    bubblewrap = peers.bubblewrap(empty, scratch)
+    near = [
+        Contender("bubblewrap with an overlay", bubblewrap),
+        task("remand run", empty),
+        task("remand run, 200,000 files", large),
+        task("remand run, egress and a secret unused", empty, *with_network(scratch)),
+        peers.floor(empty, scratch / "floor"),
         Contender("no sandbox", ["true"]),
     ]
-    race("Start to exit of `true`", contenders, rounds=500, warm_up=20)
+    race("Start to exit of `true`", near, rounds=500, warm_up=20, shuffle=True)
+    far = [Contender("bubblewrap with an overlay", bubblewrap), task("remand run", empty)]
+    far += [peers.runc(empty, scratch / "runc"), peers.runsc(), *peers.agent_sandboxes()]
+    race("Beside the heavier peers", far, rounds=100, warm_up=2, shuffle=True)
+    behind_dirty_pages(empty, scratch)
     with idle_sandbox(large) as processes:
         sizes = [resident_mib(pid) for pid in processes]
     print(f"\nResident while a command runs: supervisor {sizes[0]:.1f} MiB, init {sum(sizes[1:]):.1f} MiB")
+
+
+def run(scratch: Path) -> None:
+    """Some of the peers open ports, and might call home."""
+    rerun_without_network(__file__, scratch)
+
+
+if __name__ == "__main__":
+    measure(Path(sys.argv[1]))

@@ -1,6 +1,7 @@
 """Times commands side by side."""
 
 import os
+import random
 import statistics
 import time
 from dataclasses import dataclass, field
@@ -35,15 +36,29 @@ def time_once(argv: list[str]) -> float:
     return elapsed * 1000
 
 
-def race(title: str, contenders: list[Contender], rounds: int, warm_up: int = 0) -> None:
-    """Takes turns, so that a busy moment of the machine hits all alike. Ratios are to the first."""
+def sample(contenders: list[Contender], rounds: int, warm_up: int = 0, shuffle: bool = False) -> None:
+    """Takes turns, so that a busy moment of the machine hits all alike.
+
+    The kernel clears up after a sandbox while the next contender runs. Shuffling spreads that over all of them.
+    """
+    order = random.Random(0)
     for turn in range(warm_up + rounds):
-        for contender in contenders:
+        for contender in order.sample(contenders, len(contenders)) if shuffle else contenders:
             contender.prepare()
             elapsed = time_once(contender.argv)
             if turn >= warm_up:
                 contender.samples_ms.append(elapsed)
-    print(f"\n{title} ({rounds} rounds)")
+
+
+def report(title: str, contenders: list[Contender]) -> None:
+    """Ratios are to the first."""
+    print(f"\n{title} ({len(contenders[0].samples_ms)} rounds)")
     for contender in contenders:
         ratio = contender.median / contenders[0].median
-        print(f"  {contender.name:<44} median {contender.median:9.2f} ms   p99 {contender.p99:9.2f} ms   {ratio:5.2f}x")
+        times = f"median {contender.median:9.2f} ms   p99 {contender.p99:9.2f} ms"
+        print(f"  {contender.name:<44} {times}   {ratio:5.2f}x", flush=True)
+
+
+def race(title: str, contenders: list[Contender], rounds: int, warm_up: int = 0, shuffle: bool = False) -> None:
+    sample(contenders, rounds, warm_up, shuffle)
+    report(title, contenders)
