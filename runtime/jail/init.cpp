@@ -84,14 +84,14 @@ void become_init(const InitBrief& brief) noexcept {
   reporter.require(::unshare(CLONE_NEWIPC | CLONE_NEWUTS) == 0, Stage::namespaces);
   reporter.require(empty_bounding_set(), Stage::privileges);
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
+  // While this is still the caller, who can reach folders that root's stand-in cannot.
+  open_sources(brief.plan, brief.sources, reporter);
 
   // If the supervisor dies before the death signal is set, the socket's end of file stands in for it.
   Message build;
   Attachments none;
   if (!receive_message(brief.control, build, none) || build.kind != Message::Kind::build) ::_exit(125);
 
-  // While this is still the caller, who can reach folders that root's stand-in cannot.
-  open_sources(brief.plan, brief.sources, reporter);
   reporter.require(take_identity(brief.plan), Stage::identity);
   enter_new_root(brief.plan, brief.sources, brief.tmpfs_size, reporter);
 

@@ -145,6 +145,8 @@ void Sandbox::raise_jail(const Store& store, const Requester& requester) {
   while (!can_hold_overlay(folder_.dir) && learn(overlays_of(plan), facts)) plan = make_plan(facts, blueprint_.options);
   const auto owner = facts.caller.is_remapped() ? std::optional(plan.host_ids) : std::nullopt;
   for (;;) {
+    // Init opens this folder at once, and looks into it only when it builds.
+    if (!plan.layers.empty()) folder_.dir.make_child(layers_folder_name);
     jail_ = std::make_unique<Jail>(plan, blueprint_.profile, prepare_bounds());
     for (auto& warning : create_layers(folder_.dir, plan.layers, owner))
       plan.warnings.push_back({std::move(warning), Warning::Shown::always});

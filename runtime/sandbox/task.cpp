@@ -1,5 +1,9 @@
 #include "sandbox/task.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <csignal>
 
 #include "base/path.hpp"
@@ -8,6 +12,18 @@
 
 namespace remand {
 namespace {
+
+// The kernel leaves these in a volatile overlay's work folder to refuse a second mount, which a task never makes. Where
+// the disk discards what is freed, removing them is a good part of the teardown. What stays goes with the layers.
+void remove_volatile_marks(const Dir& sandbox, const std::vector<Layer>& layers) {
+  for (std::size_t at = 0; at < layers.size(); ++at) {
+    const std::string work = cat(layers_folder_name, '/', at, "/work/work");
+    if (layers[at].kind != Layer::Kind::overlay || ::fchmodat(sandbox.number(), work.c_str(), 0700, 0) != 0) continue;
+    ::unlinkat(sandbox.number(), cat(work, "/incompat/volatile/dirty").c_str(), 0);
+    ::unlinkat(sandbox.number(), cat(work, "/incompat/volatile").c_str(), AT_REMOVEDIR);
+    ::unlinkat(sandbox.number(), cat(work, "/incompat").c_str(), AT_REMOVEDIR);
+  }
+}
 
 CommandResult run_command(Sandbox& sandbox, const Strings& argv, bool capture) {
   Workload workload(sandbox);
@@ -28,6 +44,8 @@ CommandResult run_command(Sandbox& sandbox, const Strings& argv, bool capture) {
   relay.signals().output_limit = sandbox.blueprint().limits.output_bytes.value_or(UINT64_MAX);
   job.launch({argv}, relay.command_ends(), relay.terminal_index());
   relay.close_command_ends();
+  // The command's process needs a moment before it asks for anything.
+  remove_volatile_marks(sandbox.folder().dir, sandbox.blueprint().plan.layers);
 
   CommandResult& result = job.result();
   while (!job.has_ended() && !result.overrun) {
