@@ -14,7 +14,8 @@ function __remand_offer
     for kind in $argv
         switch $kind
             case @file
-                __fish_complete_path $current
+                # What fish offers for a command that it does not know.
+                complete -C "__remand_no_such_command $current"
             case @folder
                 __fish_complete_directories $current
             case @command
