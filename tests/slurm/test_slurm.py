@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from batch_helpers import EDITS, assert_only_results, batch_of, fill_for_edits, ledger_in, results_in
 from cluster import LARGEST_ARRAY, NODES, USER, Cluster, Login, output_of
+from examples import claims, replaced
 from harness import PATIENCE, processes_with, wait_until, write
 from servers import make_certificates
 
@@ -59,6 +60,13 @@ def assert_nothing_left(cluster, login):
     assert_only_results(login.root / "out")
     assert cluster.active_jobs() == [] and processes_with(str(login.root)) == []
     assert [path for node in NODES for path in cluster.disk_of(node).glob(f"remand-{USER}/*")] == []
+
+
+@claims("docs/batch.md", "Slurm")
+def test_the_manuals_example(cluster, login, example):
+    login.write("tasks.jsonl", '{"id": "say", "command": "echo hello"}\n')
+    login.host(replaced(example, {"=short": "=all", "4GiB": "1GiB"}))
+    assert results_in(login.workspace / "results")["say"]["stdout"] == "hello\n"
 
 
 def test_both_engines_give_the_same_diff_and_the_same_signature(cluster, login):
