@@ -103,7 +103,7 @@ void Connection::reconsider(const std::set<Door>& doors) {
     return;
   }
   Route fresh = services.route_to(route.host(), route.port());
-  const bool may_stay = fresh.is_granted() && leads_where_it_may(fresh) && !(is_opaque && fresh.is_narrowed());
+  const bool may_stay = fresh.is_granted() && leads_where_it_may(fresh) && !(is_opaque && fresh.takes_only_http());
   if (!may_stay) return cut({"connect", route.text(), ended, route.grant()});
   route = std::move(fresh);
   if (auto denial = recheck_request ? recheck_request() : std::nullopt) cut(std::move(*denial));

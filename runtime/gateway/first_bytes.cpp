@@ -9,14 +9,16 @@ constexpr std::size_t longest_request_line = 65'000;
 constexpr std::string_view version_mark = "http/1";
 
 // Other protocols begin with a length, which can look like a record's type and version. On the port
-// of HTTPS, a record of any type counts: a server may skip an alert that comes before the hello.
+// of HTTPS, a record of any type counts. So does, on any port, what a server may skip on its way to the hello.
 Protocol recognise_record(std::string_view bytes, Port port) {
+  constexpr char alert = 21;
   constexpr char handshake = 22;
   constexpr char client_hello = 1;
   if (port == 443) return Protocol::tls;
-  if (bytes[0] != handshake || (bytes.size() > 1 && bytes[1] != 3)) return Protocol::other;
+  if ((bytes[0] != handshake && bytes[0] != alert) || (bytes.size() > 1 && bytes[1] != 3)) return Protocol::other;
   if (bytes.size() < 6) return Protocol::undecided;
-  return bytes[5] == client_hello ? Protocol::tls : Protocol::other;
+  const bool may_be_skipped = bytes[3] == 0 && bytes[4] == (bytes[0] == alert ? 2 : 0);
+  return may_be_skipped || (bytes[0] == handshake && bytes[5] == client_hello) ? Protocol::tls : Protocol::other;
 }
 
 }  // namespace

@@ -26,13 +26,15 @@ std::string read_narrowly(std::string_view text) {
   return out;
 }
 
-// As a server reads it that decodes first, takes "\" for "/" and drops each segment's parameters.
+// As a server reads it that decodes first, takes "\" for "/", drops each segment's parameters and merges slashes.
 std::string read_widely(std::string_view text) {
   std::string plain = percent_decoded(text);
   std::replace(plain.begin(), plain.end(), '\\', '/');
   Strings segments;
   for (const auto segment : split(plain, '/')) segments.emplace_back(segment.substr(0, segment.find(';')));
-  return join(segments, "/");
+  std::string path = join(segments, "/");
+  path.erase(std::unique(path.begin(), path.end(), [](char a, char b) { return a == '/' && b == '/'; }), path.end());
+  return path;
 }
 
 bool has_dot_segment(std::string_view path) {

@@ -16,7 +16,7 @@ class RequestPath {
   const std::string& normalised() const { return normalised_; }
   // With its escapes decoded, but for "/", "\", "%", ";" and what is not printable ASCII.
   const std::string& narrow_reading() const { return narrow_reading_; }
-  // With all decoded, "\" taken for "/", and without the segments' parameters.
+  // With all decoded, "\" taken for "/", and without the segments' parameters or empty segments.
   const std::string& wide_reading() const { return wide_reading_; }
   bool matches_any(const Strings& patterns) const;
   // A pattern that matches this path and no other.

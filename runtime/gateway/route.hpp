@@ -35,12 +35,14 @@ class Route {
   bool is_granted() const { return !rules_.empty(); }
   // No entry spells the name out, so the workload chose it.
   bool is_by_wildcard() const;
-  // Only HTTP may pass, and only some requests.
-  bool is_narrowed() const { return is_narrowed_; }
+  // An entry or a policy judges each request, so nothing may pass unread.
+  bool takes_only_http() const { return is_narrowed_ || is_watched_; }
+  // The grant that would let other protocols pass. No grant lifts a policy.
+  Json grant_for_other_protocols() const { return is_watched_ ? Json::object() : grant(); }
   bool has_secrets() const { return has_secrets_; }
   // Some entry or secret has `paths`, or the supervisor may look at them.
   bool limits_paths() const { return limits_paths_; }
-  bool terminates_tls() const { return is_narrowed_ || has_secrets_ || is_watched_; }
+  bool terminates_tls() const { return takes_only_http() || has_secrets_; }
 
   std::optional<HostAndPort> pinned_place() const;
   bool lists_addresses() const { return !admitted_.empty(); }

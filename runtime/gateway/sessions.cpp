@@ -26,7 +26,7 @@ Task<Protocol> find_protocol(Connection& connection) {
   Protocol protocol = Protocol::undecided;
   while (protocol == Protocol::undecided) {
     // Only text is given up on: `FirstLineWatch` can still catch a request line, and not a hello.
-    if (!first.empty() && first[0] >= ' ' && !connection.route.is_narrowed()) {
+    if (!first.empty() && first[0] >= ' ' && !connection.route.takes_only_http()) {
       if (!co_await connection.client.socket().readable_within(line_patience_ms)) break;
     }
     const std::string_view bytes = co_await connection.client.read();
@@ -34,7 +34,7 @@ Task<Protocol> find_protocol(Connection& connection) {
     first += bytes;
     protocol = recognise(first, connection.route.port());
   }
-  if (first.empty() && !connection.server && connection.route.is_narrowed()) throw Broken();
+  if (first.empty() && !connection.server && connection.route.takes_only_http()) throw Broken();
   connection.client.put_back(std::move(first));
   co_return protocol;
 }
@@ -82,14 +82,15 @@ Task<> serve_tls(Connection& connection) {
 Task<> serve_egress(Connection& connection) {
   const Route& route = connection.route;
   bool is_clients_turn = true;
-  if (!route.is_narrowed()) is_clients_turn = co_await client_speaks_first(connection);
+  if (!route.takes_only_http()) is_clients_turn = co_await client_speaks_first(connection);
   Protocol protocol = Protocol::other;
   if (is_clients_turn) protocol = co_await find_protocol(connection);
 
   if (protocol == Protocol::tls) co_return co_await serve_tls(connection);
   if (protocol == Protocol::http) co_return co_await serve_http(connection);
-  if (route.is_narrowed())
-    throw connection.refusal("the host has request rules, so only HTTP may be spoken to it", route.grant());
+  if (route.takes_only_http())
+    throw connection.refusal("the host has request rules, so only HTTP may be spoken to it",
+                             route.grant_for_other_protocols());
   FirstLineWatch watch;
   co_await pass_through(connection, route.is_address() ? nullptr : &watch);
 }

@@ -7,6 +7,7 @@ import pytest
 from harness import wait_until, write
 from lab import denied
 from rules import policy, rule, waiting
+from servers import echo
 from test_terminal import Terminal
 
 pytest_plugins = ["network_fixtures", "live_fixtures"]
@@ -102,6 +103,25 @@ def test_rules_narrow_connections_and_requests_and_grant_nothing(lab, site):
     assert result["stdout"] == "200 403 403 403 000 " and site.seen() == ["GET /ok"]
     assert [denial.get("rule") for denial in result["denials"]] == ["plain", "admin", "admin", None]
     assert lab.task(script, manifest={"egress": site.entries()})["stdout"] == "200 200 200 200 000 "
+
+
+@pytest.mark.parametrize("start", ["GET /admin\r\n", "\x80\x2e\x01\x03\x03"])
+def test_only_http_is_spoken_to_a_host_whose_requests_a_rule_judges(lab, start):
+    egress = [{"host": "api.test", "ports": [8443], "connect": f"127.0.0.1:{lab.serve(echo)}"}]
+    program = f"""import socket, contextlib
+connection = socket.create_connection(("api.test", 8443))
+connection.sendall({start.encode("latin-1")})
+with contextlib.suppress(ConnectionError): print(connection.recv(1) != b"", end="")"""
+    judged = under(lab, rule("admin", "deny", {"action": "request", "host": "api.test", "path": "/admin"}))
+    result = lab.python(program, manifest={"egress": egress, **judged})
+    assert result["stdout"] != "True" and "only HTTP" in result["denials"][0]["reason"]
+    assert lab.python(program, manifest={"egress": egress})["stdout"] == "True"
+
+
+def test_a_rule_on_a_path_is_not_dodged_by_an_empty_segment(lab, site):
+    judged = under(lab, rule("admin", "deny", {"action": "request", "path": "/admin/**"}))
+    script = "".join(f"{STATUS} 'https://api.test/{path}'\n" for path in ("%2Fadmin/x", ";a/admin/x", "a/admin/x"))
+    assert lab.inside(script, manifest={"egress": site.entries(), **judged}) == "403 403 200 "
 
 
 def test_a_request_waits_for_its_approval(lab, site):

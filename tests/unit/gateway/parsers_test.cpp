@@ -113,6 +113,9 @@ TEST_CASE("a message that could be framed in two ways is refused") {
 TEST_CASE("a protocol is told by its first bytes") {
   CHECK(recognise("\x16\3\1\2\0\1"s, 8443) == Protocol::tls);
   CHECK(recognise("\x15\3\1", 443) == Protocol::tls);
+  // A server skips an empty record or a warning, and reads the hello behind it.
+  CHECK(recognise("\x16\3\1\0\0\x16"s, 8443) == Protocol::tls);
+  CHECK(recognise("\x15\3\1\0\2\1"s, 8443) == Protocol::tls);
   CHECK(recognise("\r\nget / http/1.1", 80) == Protocol::http);
   for (const char* start : {"\x16", "GE", "GET /a"}) CHECK(recognise(start, 80) == Protocol::undecided);
   for (const std::string& start : {"SSH-2.0-x\r\n"s, "GET key\r\n"s, "ping"s, "\0\0\0\x08"s, "\x16\3\0\0\7\0"s})
