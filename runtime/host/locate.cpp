@@ -3,6 +3,8 @@
 #include <linux/openat2.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
 
 #include "base/dir.hpp"
 #include "base/error.hpp"
@@ -32,11 +34,19 @@ void expand(const std::string& path, std::span<const std::string_view> parts, St
   }
 }
 
+std::optional<Located> locate_link(const std::string& link) {
+  std::array<char, PATH_MAX> text;
+  const ssize_t length = ::readlink(link.c_str(), text.data(), text.size());
+  if (length <= 0) return std::nullopt;
+  const std::string destination(text.data(), length);
+  return locate(destination.starts_with('/') ? destination : join_path(parent_of(link), destination));
+}
+
 }  // namespace
 
 bool Located::escapes_from(std::string_view tree) const {
   return !is_within(found.path, tree) &&
-         std::any_of(links.begin(), links.end(), [&](const auto& link) { return is_below(link.path, tree); });
+         std::any_of(followed.begin(), followed.end(), [&](const auto& link) { return is_below(link, tree); });
 }
 
 std::optional<Located> locate(const std::string& absolute) {
@@ -50,9 +60,12 @@ std::optional<Located> locate(const std::string& absolute) {
     for (const auto part : split(absolute, '/')) {
       path = normalise_path(join_path(path, part));
       if (!S_ISLNK(mode_at(path).value_or(0))) continue;
-      const auto destination = real_path(path);
-      if (!destination) return std::nullopt;
-      located.links.push_back({std::exchange(path, *destination), *destination});
+      // The `stat` above has shown that this ends.
+      const auto next = locate_link(path);
+      if (!next) return std::nullopt;
+      located.followed.push_back(path);
+      located.followed.insert(located.followed.end(), next->followed.begin(), next->followed.end());
+      located.links.push_back({std::exchange(path, next->found.path), next->found.path});
     }
   }
   const auto& mounts = mount_table();

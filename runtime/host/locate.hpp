@@ -11,6 +11,8 @@ struct Located {
   HostPath found;
   // The symlinks on the way, each to where it finally leads.
   std::vector<Link> links;
+  // Those, and the symlinks that they lead through in turn.
+  Strings followed;
 
   // Whether whoever controls `tree` could have chosen where this path leads, and it leads elsewhere.
   bool escapes_from(std::string_view tree) const;

@@ -70,25 +70,6 @@ void survey_trust(HostFacts& facts) {
     facts.environment.emplace(name, pem_bundle_path);
 }
 
-// remand runs these again, with the caller's rights, after the workload has had its turn.
-void refuse_writable_command(const Secret& secret, const HostCommand& command, const HostFacts& facts) {
-  for (const auto& argument : command.argv) {
-    Strings paths{argument};
-    // A shell's string.
-    for (const auto word : words(argument)) paths.emplace_back(word);
-    for (auto& path : paths) path = path.starts_with('/') ? path : join_path(command.directory, path);
-    for (const auto& file : real_files(paths)) {
-      const auto exposes_it = [&](const HostMount& mount) {
-        return mount.mode == MountMode::write_through && is_within(file, mount.source.path);
-      };
-      if (std::none_of(facts.mounts.begin(), facts.mounts.end(), exposes_it)) continue;
-      fail(code::invalid_manifest, secret.origin, ": a command of the secret ", secret.name,
-           " runs on the host and names ", printable(file),
-           ", which the workload can rewrite through a write-through mount. Move that file");
-    }
-  }
-}
-
 void survey_secret(const Secret& secret, const NetworkGrants& grants, HostFacts& facts) {
   const auto warn = [&](std::string_view text, Warning::Shown shown) {
     facts.warnings.push_back({cat("the secret ", secret.name, ' ', text), shown});
@@ -139,19 +120,12 @@ std::optional<Proxy> proxy_from(const std::string& variable) {
 
 }  // namespace
 
-void check_secret_commands(const Secret& secret, const HostFacts& facts) {
-  for (const HostCommand* command : {&secret.mint, &secret.revoke}) refuse_writable_command(secret, *command, facts);
-}
-
 void survey_network(const NetworkGrants& grants, HostFacts& facts) {
   facts.network = plan_network(grants);
   survey_resolver(facts);
   // A company's own roots are often given this way, and the file may well lie in the caller's home.
   if (grants.adds_trust_roots() || (!grants.egress.empty() && environment_value("SSL_CERT_FILE"))) survey_trust(facts);
-  for (const auto& secret : grants.secrets) {
-    check_secret_commands(secret, facts);
-    survey_secret(secret, grants, facts);
-  }
+  for (const auto& secret : grants.secrets) survey_secret(secret, grants, facts);
   for (const auto& rule : grants.egress) {
     check_roots(rule);
     const auto address = Address::parse(rule.host);

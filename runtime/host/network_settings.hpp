@@ -12,9 +12,6 @@ namespace remand {
 void survey_network(const NetworkGrants& grants, HostFacts& facts);
 // Whether the sandbox has the trust files that the gateway fills.
 bool shows_own_roots(const HostFacts& facts);
-// Throws when one of them names a file that the workload can change on the host.
-void check_secret_commands(const Secret& secret, const HostFacts& facts);
-
 // Throws for a proxy that the gateway cannot use.
 Proxies callers_proxies();
 

@@ -15,6 +15,7 @@
 #include "host/network_settings.hpp"
 #include "host/repository.hpp"
 #include "host/toolchains.hpp"
+#include "manifest/trust.hpp"
 
 namespace remand {
 namespace {
@@ -92,14 +93,17 @@ std::string inside_path(const std::string& path, const HostFacts& facts) {
   return resolved;
 }
 
-void survey_mount(const Mount& mount, HostFacts& facts) {
+// In the `hostile` trees, the workspace first, somebody other than the caller may have put a symlink.
+void survey_mount(const Mount& mount, const Strings& hostile, HostFacts& facts) {
   const std::string& source = mount.source.empty() ? mount.path : mount.source;
   auto located = locate(source);
   if (!located && mount.optional) return;
   if (!located) refuse_missing(mount.origin, source, R"( (in a manifest, "optional": true skips a missing mount))");
-  if (located->escapes_from(facts.mounts.at(0).source.path)) {
-    fail(code::invalid_manifest, mount.origin, ": ", printable(source), " leads through a symlink in the workspace to ",
-         printable(located->found.path), ", and the workspace may not choose what is mounted. Name that path itself");
+  for (const std::string& tree : hostile) {
+    if (!located->escapes_from(tree)) continue;
+    const std::string_view what = &tree == hostile.data() ? "the workspace" : "a write-through mount";
+    fail(code::invalid_manifest, mount.origin, ": ", printable(source), " leads through a symlink in ", what, " to ",
+         printable(located->found.path), ", and ", what, " may not choose what is mounted. Name that path itself");
   }
   std::string target = mount.source.empty() ? located->found.path : inside_path(mount.path, facts);
   if (!mount.source.empty()) located->links.clear();
@@ -171,15 +175,22 @@ dev_t device_of(std::string path) {
 }  // namespace
 
 HostFacts survey_host(const Manifest& manifest, const Caller& caller, const std::string& state_directory) {
+  // The first run makes the state directory after it has planned, and only what is there can be hidden.
+  const auto mode_at_launch = [state_directory](const std::string& path) {
+    const auto mode = mode_at(path);
+    return mode || !is_within(state_directory, path) ? mode : std::optional<mode_t>(S_IFDIR | 0700);
+  };
   HostFacts facts{.caller = caller,
                   .state_device = device_of(state_directory),
                   .landlock_abi = landlock_abi(),
                   .hidden = {state_directory},
-                  .mode_at = mode_at};
+                  .mode_at = mode_at_launch};
   survey_system(manifest, facts);
   survey_home(facts);
   survey_workspace(manifest.workspace, state_directory, facts);
-  for (const auto& mount : manifest.mounts) survey_mount(mount, facts);
+  Strings hostile = trees_with_mode(manifest, MountMode::write_through);
+  hostile.insert(hostile.begin(), facts.mounts.at(0).source.path);
+  for (const auto& mount : manifest.mounts) survey_mount(mount, hostile, facts);
   for (const auto& device : manifest.devices) survey_device(device, facts);
   for (const auto& pattern : manifest.hide) survey_hidden(pattern, facts);
   survey_git_settings(survey_repository(facts), facts);

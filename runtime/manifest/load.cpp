@@ -11,7 +11,9 @@
 #include "base/process.hpp"
 #include "manifest/ceiling.hpp"
 #include "manifest/fragment.hpp"
+#include "manifest/host_commands.hpp"
 #include "manifest/network_keys.hpp"
+#include "manifest/trust.hpp"
 #include "manifest/values.hpp"
 
 namespace remand {
@@ -79,32 +81,29 @@ void apply_override(const Override& given, const PathBase& base, Manifest& manif
 }
 
 // These files decide what the next run trusts and executes, so the workload's changes to them are held.
+void protect(const Strings& real_paths, Manifest& manifest) {
+  for (const std::string& path : real_paths) {
+    const Strings trees = trees_with_mode(manifest, MountMode::cow);
+    if (std::any_of(trees.begin(), trees.end(), [&](const auto& tree) { return is_within(path, tree); }))
+      add_once(manifest.protect, path);
+  }
+}
+
 void read_network_files(Manifest& manifest) {
-  const auto protect = [&](const std::string& path) {
-    const std::string real = real_path_so_far(path);
-    if (is_below(real, real_path_so_far(manifest.workspace.path))) add_once(manifest.protect, real);
-  };
   for (auto& rule : manifest.network.egress) {
     if (rule.ca.empty()) continue;
     rule.ca_text = read_document(rule.ca);
     if (!contains(rule.ca_text, "-----BEGIN CERTIFICATE-----"))
       fail(code::invalid_manifest, printable(rule.ca), ", the \"ca\" of ", rule.host, ", holds no PEM certificate");
-    protect(rule.ca);
+    protect({real_path_so_far(rule.ca)}, manifest);
   }
-  for (const auto& secret : manifest.network.secrets) {
-    for (const HostCommand* command : {&secret.mint, &secret.revoke}) {
-      if (!command->argv.empty() && command->argv[0].starts_with('/')) protect(command->argv[0]);
-    }
-  }
+  for (const auto& secret : manifest.network.secrets) protect(check_host_commands(secret, manifest), manifest);
 }
 
 void check_policies(Manifest& manifest) {
   for (const auto* files : {&manifest.policies, &manifest.ceiling_policies}) {
     for (const Policy& policy : parse_policies(*files)) {
-      const std::string program =
-          policy.notify.empty() || !policy.notify[0].starts_with('/') ? "" : real_path_so_far(policy.notify[0]);
-      if (!program.empty() && is_below(program, real_path_so_far(manifest.workspace.path)))
-        add_once(manifest.protect, program);
+      protect(check_host_commands(policy, manifest), manifest);
       // A rule can see a request only if the sandbox trusts the gateway to read it.
       for (const PolicyRule& rule : policy.rules) {
         if (rule.kinds[static_cast<std::size_t>(ActionKind::request)] && manifest.network.opens_anything())

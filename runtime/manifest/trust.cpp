@@ -26,11 +26,8 @@ bool is_own(const std::string& path) {
 }
 
 Strings untrusted_trees(const Manifest& manifest, const std::string& current_directory) {
-  Strings trees{real_path_so_far(manifest.workspace.path)};
-  for (const auto& mount : manifest.mounts) {
-    if (mount.mode == MountMode::write_through)
-      trees.push_back(real_path_so_far(mount.source.empty() ? mount.path : mount.source));
-  }
+  Strings trees = trees_with_mode(manifest, MountMode::write_through);
+  trees.insert(trees.begin(), real_path_so_far(manifest.workspace.path));
   // Otherwise a repository's manifest could escape the check by naming some other workspace.
   if (!manifest.workspace.origin.empty() && exists(join_path(current_directory, ".git")))
     trees.push_back(current_directory);
@@ -69,6 +66,15 @@ Strings checked_pins(const Manifest& manifest, const Strings& pinned_digests) {
 }
 
 }  // namespace
+
+Strings trees_with_mode(const Manifest& manifest, MountMode mode) {
+  Strings trees;
+  if (manifest.workspace.mode == mode) trees.push_back(real_path_so_far(manifest.workspace.path));
+  for (const Mount& mount : manifest.mounts) {
+    if (mount.mode == mode) trees.push_back(real_path_so_far(mount.source.empty() ? mount.path : mount.source));
+  }
+  return trees;
+}
 
 void record_trust(const std::string& state_directory, const ManifestFile& file) {
   const Json record = Json::object({{"version", 1}, {"sha256", file.sha256}}).set_bytes("path", file.real_path);

@@ -14,4 +14,7 @@ void record_trust(const std::string& state_directory, const ManifestFile& file);
 void require_trust(const Manifest& manifest, const std::string& state_directory, const std::string& current_directory,
                    const Strings& pinned_digests);
 
+// The real paths of the workspace and the mounts that have this mode.
+Strings trees_with_mode(const Manifest& manifest, MountMode mode);
+
 }  // namespace remand

@@ -202,13 +202,24 @@ class StepWriter {
     return grant.reason != Reason::system && grant.reason != Reason::device;
   }
 
+  static bool hides_below(const Mask& mask, const std::string& folder) {
+    return std::any_of(mask.begin(), mask.end(), [&](const auto& masked) {
+      return masked.second.kind == MaskEntry::Kind::hidden && is_below(masked.first, folder);
+    });
+  }
+
   void write_bind(const Grant& grant) {
     const std::uint64_t attributes = grant.reason == Reason::device       ? with_devices | MOUNT_ATTR_RDONLY
                                      : grant.mode == MountMode::read_only ? read_only
                                                                           : writable;
     bind_host(grant.source.path, in_root(grant.path), attributes, shows_callers_files(grant));
-    for (const auto& [name, entry] : mask_of(grant, grant.source.path)) {
+    const Mask mask = mask_of(grant, grant.source.path);
+    for (const auto& [name, entry] : mask) {
       const std::string path = join_path(grant.path, name);
+      // A mount point cannot be renamed. Otherwise the hidden path would move to where the next run does not hide
+      // it, and another could take its place.
+      if (grant.mode == MountMode::write_through && entry.kind == MaskEntry::Kind::ancestor && hides_below(mask, name))
+        add(step::BindStaged{in_root(path), in_root(path), writable});
       if (entry.kind == MaskEntry::Kind::hidden && grant.reason == Reason::declared) {
         plan_.warnings.push_back(
             {cat(printable(path),

@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/path.hpp"
-#include "host/network_settings.hpp"
+#include "manifest/host_commands.hpp"
 #include "manifest/network_keys.hpp"
 #include "manifest/values.hpp"
 
@@ -29,7 +29,7 @@ void check_later_secret(const Secret& secret, const Blueprint& blueprint) {
   if (secret.delivery == Secret::Delivery::file) refuse("cannot be delivered as a file to a sandbox that is running");
   if (secret.source == Secret::Source::file && is_visible_inside(secret.place, blueprint))
     refuse(cat("comes from ", printable(secret.place), ", which the sandbox can read"));
-  check_secret_commands(secret, blueprint.facts);
+  check_host_commands(secret, blueprint.manifest);
 }
 
 // A port that led back to itself would have the gateway connect to the gateway without end.

@@ -5,6 +5,7 @@
 #include "base/dir.hpp"
 #include "base/error.hpp"
 #include "base/units.hpp"
+#include "manifest/host_commands.hpp"
 #include "manifest/policy_files.hpp"
 #include "manifest/trust.hpp"
 
@@ -49,8 +50,10 @@ PolicyWatch::News PolicyWatch::look() {
     News news;
     if (!files.empty()) {
       Json digests = Json::array();
-      for (const Policy& policy : news.rules.emplace(parse_policies(files)).policies())
+      for (const Policy& policy : news.rules.emplace(parse_policies(files)).policies()) {
+        check_host_commands(policy, manifest_);
         digests.push(Json::object({{"policy", policy.name}, {"digest", policy.digest}}));
+      }
       news.record = Json::object({{"event", "reloaded"}, {"policies", digests}});
       in_force_ = std::move(files);
     }
