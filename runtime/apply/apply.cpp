@@ -174,7 +174,7 @@ ApplyReport apply_changes(const Store& store, const SandboxFolder& folder, const
     takes_any_whole = takes_any_whole || fate == Fate::taken;
     // Whoever reads that a file is held would otherwise take it to be out of the repository too.
     for (const Flag& flag : change.flags) {
-      if (fate == Fate::taken && flag.rule == committed_rule && !report.left_out.empty())
+      if (fate == Fate::taken && (flag.rule == committed_rule || flag.rule == staged_rule) && !report.left_out.empty())
         report.notes.push_back(flag.reason);
     }
   }

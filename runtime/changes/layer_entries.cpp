@@ -4,6 +4,8 @@
 #include <sys/vfs.h>
 #include <sys/xattr.h>
 
+#include <climits>
+
 #include "base/error.hpp"
 
 namespace remand {
@@ -39,9 +41,15 @@ bool has_reliable_times(const Dir& folder) {
   return ::fstatfs(folder.number(), &filesystem) == 0 && filesystem.f_type != TMPFS_MAGIC;
 }
 
-void fail_too_deep(const std::string& path) {
-  fail(too_deep_code, "the workload made directories deeper than the limit of ", max_tree_depth, " levels, in ",
-       printable(path.substr(0, 200)));
+void DepthGuard::admit(const std::string& path, std::size_t depth) {
+  constexpr std::uint64_t most_long_path_bytes = 32 * mebibyte;
+  if (depth > max_tree_depth)
+    fail(too_deep_code, "the workload made directories deeper than the limit of ", max_tree_depth, " levels, in ",
+         printable(path.substr(0, 200)));
+  if (path.size() >= PATH_MAX) long_path_bytes_ += path.size();
+  if (long_path_bytes_ > most_long_path_bytes)
+    fail(too_deep_code, "the workload made more than ", format_size(most_long_path_bytes),
+         " of paths that are longer than the kernel's limit, in ", printable(path.substr(0, 200)));
 }
 
 bool StateStore::add(const Dir& directory, const std::string& name, const Status& status, FileState& state) {

@@ -29,7 +29,16 @@ bool is_orphan(const Dir& host, const Dir& layer, const std::string& name, const
 bool has_reliable_times(const Dir& folder);
 
 inline constexpr std::string_view too_deep_code = "too_deep";
-[[noreturn]] void fail_too_deep(const std::string& path);
+
+// Bounds one walk of a layer. Each entry is kept by its whole path, so a small deep tree could fill the host's memory.
+class DepthGuard {
+ public:
+  // Throws an Error of `too_deep_code`.
+  void admit(const std::string& path, std::size_t depth);
+
+ private:
+  std::uint64_t long_path_bytes_ = 0;
+};
 
 class StateStore {
  public:

@@ -52,20 +52,27 @@ class LayerSealer {
         root_(static_cast<std::uint32_t>(set.roots.size())) {}
 
   void seal(const Dir& folder) {
-    const Level top{.layer = folder.child(is_copy_ ? "tree" : "upper"), .host = Dir::try_open(layer_.source)};
+    Level top{.layer = folder.child(is_copy_ ? "tree" : "upper"), .host = Dir::try_open(layer_.source)};
+    top.marks.no_base = top.host && has_changed_since(top.host.status(), started_ns_);
     if (is_copy_) {
       stamps_ = read_stamps(folder);
       trusts_stamps_ = has_reliable_times(folder);
     }
     const mode_t mode = top.layer.status().st_mode;
     const mode_t earlier = is_copy_ ? stamps_[""][""].mode : top.host ? top.host.status().st_mode : mode;
-    if (mode != earlier) entries_.push_back({.root = root_, .before = {earlier}, .after = {mode}});
+    const bool lacks_base = top.host && may_be_hosts_mode(top.host.status(), is_copy_ ? &stamps_[""][""] : nullptr);
+    if (mode != earlier) entries_.push_back({root_, {.no_base = lacks_base}, "", {earlier}, {mode}});
     walk(top);
     if (may_have_renamed_) return;
     for (const std::size_t at : orphans_) entries_[at].marks.no_base = true;
   }
 
  private:
+  // Adding an entry to a directory covers the trace of an earlier chmod, and only a copy knows the mode before that.
+  bool may_be_hosts_mode(const Status& directory, const Stamp* copied) const {
+    return copied != nullptr ? copied->mode != directory.st_mode : to_nanoseconds(directory.st_ctim) >= started_ns_;
+  }
+
   const std::map<std::string, Stamp>* stamps_in(const Level& level) const {
     const auto found = stamps_.find(level.path);
     return found == stamps_.end() ? nullptr : &found->second;
@@ -87,7 +94,6 @@ class LayerSealer {
 
   // True when the host has a hidden path in this directory or below.
   bool walk(const Level& level) {
-    if (level.depth > max_tree_depth) fail_too_deep(level.path);
     bool holds_hidden = false;
     for (const auto& name : names_in(level)) holds_hidden = visit(look_up(level, name)) || holds_hidden;
     return holds_hidden;
@@ -108,6 +114,7 @@ class LayerSealer {
   }
 
   bool visit(Name name) {
+    depth_guard_.admit(name.path, name.level.depth);
     Marks marks = name.level.marks;
     const bool hides_host_entry = name.is_masked(MaskKind::hidden) && name.before;
     if (name.is_masked(MaskKind::hidden)) {
@@ -161,6 +168,8 @@ class LayerSealer {
   void record(const Name& name, Marks marks) {
     if (marks.masked ? matches_mask(name) : is_same(name)) return;
     Entry entry{.root = root_, .marks = marks, .path = name.path};
+    if (name.was_directory() && name.is_directory() && may_be_hosts_mode(*name.before, name.stamp))
+      entry.marks.no_base = true;
     if (marks.masked) {
       entry.before = {name.before->st_mode, pack_.add(name.mask->content)};
     } else if (name.before && !store_.add(name.level.host, name.name, *name.before, entry.before)) {
@@ -211,6 +220,7 @@ class LayerSealer {
   // A host file has left its name, so an orphan may be that file.
   bool may_have_renamed_ = false;
   StateStore store_{pack_};
+  DepthGuard depth_guard_;
 };
 
 // The usual case after a command that only reads, and worth telling without a fork.

@@ -29,8 +29,12 @@ const Entry* TreeView::entry_at(std::uint32_t root, std::string_view path) const
   return !within.empty() && within[0].path == path ? within.data() : nullptr;
 }
 
+const Entry* TreeView::entry_on(Side side, std::uint32_t root, std::string_view path) const {
+  return side == Side::now ? nullptr : entry_at(root, path);
+}
+
 mode_t TreeView::mode_at(std::uint32_t root, std::string_view path, Side side) const {
-  if (const Entry* entry = entry_at(root, path)) return state_on(side, *entry).mode;
+  if (const Entry* entry = entry_on(side, root, path)) return state_on(side, *entry).mode;
   const Fd file = hosts_[root].try_open_file(path, O_PATH | O_NOFOLLOW);
   Status status{};
   return file && ::fstat(file.number(), &status) == 0 ? status.st_mode : 0;
@@ -38,7 +42,7 @@ mode_t TreeView::mode_at(std::uint32_t root, std::string_view path, Side side) c
 
 std::optional<std::string> TreeView::read(std::uint32_t root, std::string_view path, Side side,
                                           std::uint64_t limit) const {
-  if (const Entry* entry = entry_at(root, path)) {
+  if (const Entry* entry = entry_on(side, root, path)) {
     const FileState& state = state_on(side, *entry);
     if (!state.is_file() || state.content.size > limit) return std::nullopt;
     return set_.contents.load(state.content);
@@ -48,7 +52,7 @@ std::optional<std::string> TreeView::read(std::uint32_t root, std::string_view p
 }
 
 std::string TreeView::link_at(std::uint32_t root, std::string_view path, Side side) const {
-  if (const Entry* entry = entry_at(root, path)) return set_.contents.load(state_on(side, *entry).content);
+  if (const Entry* entry = entry_on(side, root, path)) return set_.contents.load(state_on(side, *entry).content);
   return Dir(hosts_[root].open_file(path, O_PATH | O_NOFOLLOW)).read_link("");
 }
 

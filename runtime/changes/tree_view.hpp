@@ -8,7 +8,8 @@
 
 namespace remand {
 
-enum class Side : std::uint8_t { before, after };
+// `now` is the host alone. The set's `before` may be stale or, in an import, a lie.
+enum class Side : std::uint8_t { before, after, now };
 
 inline const FileState& state_on(Side side, const Entry& entry) {
   return side == Side::before ? entry.before : entry.after;
@@ -44,6 +45,7 @@ class TreeView {
   Resolution resolve(std::uint32_t root, std::string_view folder, std::string_view path, Side side) const;
 
  private:
+  const Entry* entry_on(Side side, std::uint32_t root, std::string_view path) const;
   std::string link_at(std::uint32_t root, std::string_view path, Side side) const;
 
   const ChangeSet& set_;

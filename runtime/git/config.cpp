@@ -64,23 +64,27 @@ class Parser {
 
   bool read_header() {
     take();
-    current_ = {read_name(), "", "", std::nullopt};
+    std::string stem = read_name();
     // The old form, [section.subsection].
     while (peek() == '.') {
-      take();
-      append(current_.subsection, current_.subsection.empty() ? "" : ".", read_name());
+      stem += take();
+      stem += read_name();
     }
     if (is_blank(peek())) {
       skip_blanks();
       if (take() != '"') return false;
-      if (!current_.subsection.empty()) current_.subsection += '.';
+      stem += '.';
       for (char letter = take(); letter != '"'; letter = take()) {
         if (letter == '\\') letter = take();
         if (letter == '\n' || letter == '\0') return false;
-        current_.subsection += letter;
+        stem += letter;
       }
     }
-    return take() == ']' && !current_.section.empty();
+    // To git an empty subsection is not the same as none, so its dot stays with the section.
+    const std::size_t dot = stem.find('.');
+    const bool has_subsection = dot != std::string::npos && dot + 1 != stem.size();
+    current_ = {has_subsection ? stem.substr(0, dot) : stem, has_subsection ? stem.substr(dot + 1) : ""};
+    return take() == ']' && !stem.empty() && dot != 0;
   }
 
   bool read_setting(Config& config) {

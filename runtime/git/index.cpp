@@ -19,7 +19,9 @@ std::optional<IndexEntry> read_entry(Reader& reader, std::uint32_t version, std:
   entry.inode = reader.number();
   entry.staged = reader.take(4);
   reader.take(12);  // owner, group, size
-  entry.staged += reader.take(id_size);
+  const std::string_view id = reader.take(id_size);
+  entry.staged += id;
+  entry.id = id;
   const std::uint32_t flags = reader.number(2);
   append(entry.staged, flags, ' ', (flags & has_extended_flags) != 0 ? reader.number(2) : 0);
   if (version == 4) {

@@ -15,6 +15,8 @@ struct IndexEntry {
   // From the cached stat of the work tree's file, cut to 32 bits.
   std::uint32_t inode;
   std::uint32_t changed_seconds;
+  // In bytes, not in hex.
+  std::string id;
 };
 
 struct Index {

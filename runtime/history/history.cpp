@@ -157,7 +157,7 @@ Trees Checkpoints::way_back_to(std::int64_t target) const {
 
 Json Checkpoints::rewind(const std::vector<Layer>& layers, const View& view, std::int64_t target, Json event) {
   const Trees way = way_back_to(target);
-  view.write(way, contents());
+  view.write(with_other_names(way, state_), contents());
   Trees step = scan(layers, {});
   for (const auto& [inside, tree] : way) {
     for (const auto& [path, wanted] : tree.paths) {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <climits>
 #include <unordered_set>
 
 #include "base/error.hpp"
@@ -55,9 +56,10 @@ class LayerScanner {
     const Dir folder = request_.layers_folder.child(cat(index_));
     if (layer_.kind == Layer::Kind::copy) stamps_ = read_stamps(folder);
     trusts_stamps_ = has_reliable_times(folder);
-    const Level top{.layer = top_of(layer_, request_.layers_folder, index_),
-                    .host = layer_.source.empty() ? Dir() : Dir::try_open(layer_.source)};
+    Level top{.layer = top_of(layer_, request_.layers_folder, index_),
+              .host = layer_.source.empty() ? Dir() : Dir::try_open(layer_.source)};
     if (!top.layer) fail_errno("cannot read the writable layer");
+    top.marks.no_base = top.host && has_changed_since(top.host.status(), request_.since_ns);
     const Version mode{{top.layer.status().st_mode}};
     Tracked& root = tree_.paths.try_emplace("", Tracked{mode, mode}).first->second;
     advance("", root, mode);
@@ -80,8 +82,7 @@ class LayerScanner {
  private:
   void walk(const Level& level) {
     // No diff is the less complete for what lies too deep in /tmp.
-    if (level.depth > usual_depth && !layer_.reviewed) return;
-    if (level.depth > max_tree_depth) fail_too_deep(level.path);
+    if (!layer_.reviewed && (level.depth > usual_depth || level.path.size() >= PATH_MAX)) return;
     Strings names;
     for (auto& entry : level.layer.list()) names.push_back(std::move(entry.name));
     const auto stamps = stamps_.find(level.path);
@@ -101,6 +102,7 @@ class LayerScanner {
 
   void visit(const Level& level, const std::string& name, const Stamp* copied) {
     const std::string path = join_path(level.path, name);
+    if (layer_.reviewed) depth_guard_.admit(path, level.depth);
     auto after = level.layer.status_of(name);
     if (after && is_whiteout(*after)) after.reset();
     const auto known = tree_.paths.find(path);
@@ -163,6 +165,7 @@ class LayerScanner {
     if (after && tracked.stamp == stamp_of(*after)) return;
     Version now;
     if (after && !read(level.layer, name, *after, now)) fail_errno("cannot read ", printable(path));
+    if (now.state.is_file()) now.inode = {after->st_ino, after->st_nlink > 1};
     advance(path, tracked, now);
     const bool is_settled = after && trusts_stamps_ && to_nanoseconds(after->st_ctim) < tick_ns_ &&
                             !request_.mapped_names.contains(name) &&
@@ -178,7 +181,10 @@ class LayerScanner {
   void advance(const std::string& path, Tracked& tracked, const Version& now) {
     seen_.insert(&tracked);
     tracked.stamp = {};
-    if (tracked.after == now) return;
+    if (tracked.after == now) {
+      tracked.after.inode = now.inode;
+      return;
+    }
     Tracked& change = step_.paths[path] = tracked;
     change.base = tracked.before.state;
     change.was_at_base = !tracked.differs();
@@ -205,6 +211,7 @@ class LayerScanner {
   Tree& step_;
   PackWriter& pack_;
   StateStore store_;
+  DepthGuard depth_guard_;
   std::int64_t tick_ns_ = current_tick_ns();
   bool trusts_stamps_ = true;
   Stamps stamps_;

@@ -16,6 +16,7 @@ struct StoredVersion {
   std::uint64_t mode, size, data_size, holes, offset;
   std::int64_t modified_ns;
   Digest digest;
+  std::uint64_t inode, is_shared;
 };
 
 struct Record {
@@ -29,14 +30,15 @@ static_assert(std::has_unique_object_representations_v<Record>);
 
 StoredVersion pack(const Version& version) {
   const Content& content = version.state.content;
-  return {version.state.mode, content.size,        content.data_size, content.holes,
-          content.offset,     version.modified_ns, content.digest};
+  return {version.state.mode,  content.size,   content.data_size,    content.holes,          content.offset,
+          version.modified_ns, content.digest, version.inode.number, version.inode.is_shared};
 }
 
 Version unpack(const StoredVersion& stored) {
   return {
       {static_cast<mode_t>(stored.mode), {stored.size, stored.data_size, stored.holes, stored.digest, stored.offset}},
-      stored.modified_ns};
+      stored.modified_ns,
+      {stored.inode, stored.is_shared != 0}};
 }
 
 // In the order of their bits.
@@ -113,7 +115,7 @@ Trees read_trees(const Dir& folder, const std::string& name, Json* header) {
   require(at != std::string::npos);
   Json first = Json::parse(std::string_view(bytes).substr(0, at++), name, code::damaged);
   if (first["version"].integer() != trees_format_version)
-    fail(code::unsupported, "the checkpoints were written by a newer remand");
+    fail(code::unsupported, "the checkpoints were written by another version of remand");
 
   Trees trees;
   for (const Json& listed : first["trees"].items()) {

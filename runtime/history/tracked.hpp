@@ -13,7 +13,13 @@ struct Version {
   FileState state;
   // Build tools go by it, so a rewind restores it. Zero for a directory.
   std::int64_t modified_ns = 0;
-  bool operator==(const Version&) const = default;
+  // Of a file in a layer. It tells which names are hard links of each other, and is no part of what a version is.
+  struct {
+    std::uint64_t number = 0;
+    bool is_shared = false;
+  } inode;
+
+  bool operator==(const Version& other) const { return state == other.state && modified_ns == other.modified_ns; }
 };
 
 // In the current state, `before` is the base: what the host had when the sandbox first touched the
@@ -62,7 +68,7 @@ const Tracked* find_tracked(const Trees& trees, const std::string& inside, const
 // Adds the path if need be, and a tree like that one for it.
 Tracked& place_in(Trees& trees, const std::string& inside, const Tree& like, const std::string& path);
 
-inline constexpr std::int64_t trees_format_version = 1;
+inline constexpr std::int64_t trees_format_version = 2;
 
 // `header` is kept beside them. The file appears whole or not at all.
 void write_trees(const Dir& folder, const std::string& name, Json header, const Trees& trees);

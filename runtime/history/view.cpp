@@ -50,6 +50,28 @@ bool look_alike(const Status& first, const Status& second) {
           (first.st_size == second.st_size && to_nanoseconds(first.st_mtim) == to_nanoseconds(second.st_mtim)));
 }
 
+// The names that have been written for files with several.
+class HardLinks {
+ public:
+  explicit HardLinks(const Dir& top) : top_(top) {}
+
+  // False unless the version is that of a file which is there already, and now has this name too.
+  bool add(const Dir& parent, const std::string& path, const Version& version) {
+    if (version.inode.number == 0 || !version.inode.is_shared) return false;
+    const auto [first, is_new] = written_.try_emplace(version.inode.number, path, version);
+    const auto& [earlier_path, earlier] = first->second;
+    if (is_new || earlier != version) return false;
+    const std::string name(name_of(path));
+    const Dir folder = top_.child(parent_of(earlier_path));
+    parent.remove_tree(name);
+    return ::linkat(folder.number(), std::string(name_of(earlier_path)).c_str(), parent.number(), name.c_str(), 0) == 0;
+  }
+
+ private:
+  const Dir& top_;
+  std::map<std::uint64_t, std::pair<std::string, Version>> written_;
+};
+
 class Refresher {
  public:
   Refresher(const Plan& plan, const Layer& layer, Tree& tree, View::Cache cache, View::Refreshed& report)
@@ -171,6 +193,7 @@ void View::write(const Trees& trees, const PackReader& contents) const {
   for (const auto& [inside, tree] : trees) {
     const Dir& top = tops_.at(inside);
     remove_folders(top, tree);
+    HardLinks links(top);
     std::string parent_path;
     Dir parent;
     for (const auto& [path, tracked] : tree.paths) {
@@ -187,6 +210,7 @@ void View::write(const Trees& trees, const PackReader& contents) const {
       if (!parent) continue;
       // A folder that is still there has files of the host's in it.
       if (!state.exists() && is_directory(parent.status_of(std::string(name_of(path))))) continue;
+      if (links.add(parent, path, tracked.after)) continue;
       place(parent, std::string(name_of(path)),
             {tracked.after, state.is_symlink() ? contents.load(state.content) : "",
              [&](FdView file) { unpack(contents, state.content, file); }, !tree.only.empty()});

@@ -45,4 +45,19 @@ Trees way_back(const Dir& sandbox, const Trees& state, std::int64_t target, std:
   return way;
 }
 
+Trees with_other_names(Trees way, const Trees& state) {
+  for (auto& [inside, tree] : way) {
+    std::map<std::uint64_t, Version> shared;
+    for (const auto& [path, wanted] : tree.paths) {
+      if (wanted.after.inode.is_shared) shared.emplace(wanted.after.inode.number, wanted.after);
+    }
+    for (const auto& [path, tracked] : state.at(inside).paths) {
+      const auto file = shared.find(tracked.after.inode.number);
+      if (file != shared.end() && file->second == tracked.after)
+        tree.paths.try_emplace(path, Tracked{.after = file->second});
+    }
+  }
+  return way;
+}
+
 }  // namespace remand

@@ -10,4 +10,7 @@ namespace remand {
 // of, so that `apply` still sees what the host has done since.
 Trees way_back(const Dir& sandbox, const Trees& state, std::int64_t target, std::int64_t head);
 
+// Adds the names that have stayed of each hard-linked file on the way, so that all are written as one file again.
+Trees with_other_names(Trees way, const Trees& state);
+
 }  // namespace remand

@@ -98,7 +98,7 @@ bool Subject::leads_out(Flag& flag) const {
   const auto folder = parent_of(entry.path);
   Resolution to = view_.resolve(entry.root, folder, destination, Side::after);
   // The other symlinks on its way may be left out of an apply.
-  if (!to.leaves_root) to = view_.resolve(entry.root, folder, destination, Side::before);
+  if (!to.leaves_root) to = view_.resolve(entry.root, folder, destination, Side::now);
   if (!to.leaves_root) return false;
 
   const auto is_python = [](std::string_view path) {

@@ -38,6 +38,8 @@ class GitHolds {
 
   void check_in_repository(const std::string& inner) {
     const auto hooks = inner.ends_with(".sample") ? std::nullopt : find_tree(inner, "hooks");
+    if (hooks && entry_.before.is_directory() && entry_.after.is_directory())
+      return hold("git-hook", "this folder's mode decides whether git finds its hooks, and who may add one");
     if (!entry_.after.has_content()) return check_removal(inner, hooks);
     if (hooks) return hold("git-hook", "git runs this hook on the host");
     if (inner.empty()) return hold("git-pointer", "this sends git to a directory whose hooks and settings it obeys");
@@ -50,6 +52,8 @@ class GitHolds {
     if (inner.starts_with("remotes/") || inner.starts_with("branches/")) hold(git_config_rule, "this defines a remote");
     if (inner.ends_with("git-rebase-todo") && has_exec_line())
       hold("git-hook", "`git rebase --continue` runs the commands in this list");
+    if ((has("rebase-merge/strategy") || has("sequencer/opts")) && may_name_a_path())
+      hold("git-hook", "git runs a merge strategy with a slash in its name from the working tree");
     if (has("refs/replace") || has("info/grafts") || (has("packed-refs") && packs_a_replacement()))
       hold("git-history", "this makes git show other history than there is");
   }
@@ -84,6 +88,10 @@ class GitHolds {
     return std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
       return trim(line).starts_with('x') || trim(line).starts_with("exec");
     });
+  }
+
+  bool may_name_a_path() const {
+    return contains(view_.read(entry_.root, entry_.path, Side::after).value_or("/"), "/");
   }
 
   bool packs_a_replacement() const {

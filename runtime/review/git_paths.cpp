@@ -62,7 +62,9 @@ std::vector<GitPath> GitPaths::embedded_around(const Entry& entry) const {
     folder = parent_of(folder);
     const bool is_gits_own = outer && (folder == outer->directory || folder == innermost->directory ||
                                        parent_of(folder) == join_path(innermost->directory, "worktrees"));
-    if (!is_gits_own && looks_like_repository(entry.root, folder, Side::after))
+    // What would unmake a repository of the host's may be left out of an apply.
+    if (!is_gits_own && (looks_like_repository(entry.root, folder, Side::after) ||
+                         looks_like_repository(entry.root, folder, Side::now)))
       found.push_back({folder, relative_to(entry.path, folder)});
   }
   return found;
@@ -96,7 +98,8 @@ bool GitPaths::is_data(const Entry& entry) const {
   const auto located = locate(entry);
   if (!located || entry.after.is_symlink() || entry.after.is_special()) return false;
   std::string_view inner = located->inner;
-  if (!entry.before.has_content() && !entry.after.has_content()) return !inner.empty();
+  const bool changes_hooks_folder = name_of(inner) == "hooks" && entry.before.exists() && entry.after.exists();
+  if (!entry.before.has_content() && !entry.after.has_content()) return !inner.empty() && !changes_hooks_folder;
   if (!inner.starts_with("modules/") && !inner.starts_with("worktrees/")) return is_data_of_one_repository(inner);
   // A submodule's name may have several parts, so where its git directory starts is not known. The
   // path is data only if it would be nothing worse for any start.

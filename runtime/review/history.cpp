@@ -1,8 +1,11 @@
 #include "review/history.hpp"
 
 #include <algorithm>
+#include <deque>
 
 #include "base/path.hpp"
+#include "changes/layer_entries.hpp"
+#include "git/index.hpp"
 #include "review/new_objects.hpp"
 
 namespace remand {
@@ -30,6 +33,7 @@ class HistoryReader {
     find_working_tree();
     order_commits();
     for (NewCommit& commit : history_.commits) list_files(commit);
+    flag_staged();
     flag_uncommitted();
     for (const Entry* entry : objects_.damaged)
       history_.flags.push_back({entry, {"git-history", "this is not the object that its name says", true}});
@@ -112,13 +116,29 @@ class HistoryReader {
     return tree_root_ ? view_.read(*tree_root_, join_path(tree_, path), side) : std::nullopt;
   }
 
+  const Entry* working_entry(const std::string& path) const {
+    return tree_root_ ? view_.entry_at(*tree_root_, join_path(tree_, path)) : nullptr;
+  }
+
+  static bool shows(const Entry* entry, const Blob& blob) {
+    return entry != nullptr && entry->after.has_content() &&
+           (entry->after.content == blob.content ||
+            (blob.content == Content{} && entry->after.content.size > git::largest_object / 2));
+  }
+
+  const Rule* rule_holding(const std::string& path) const {
+    const FoldedPath folded(join_path(tree_, path));
+    for (const Rule& rule : rules_.rules) {
+      if (rule.holds && rule.goes_by_name() && rule.paths.covers(folded) && !rule.excuses(folded)) return &rule;
+    }
+    return nullptr;
+  }
+
   void add_file(NewCommit& commit, const std::string& path, const std::string& id) {
     Blob& blob = blobs_[id];
     blob.is_listed = true;
-    const Entry* entry = tree_root_ ? view_.entry_at(*tree_root_, join_path(tree_, path)) : nullptr;
-    const bool is_shown = entry != nullptr && entry->after.has_content() &&
-                          (entry->after.content == blob.content ||
-                           (blob.content == Content{} && entry->after.content.size > git::largest_object / 2));
+    const Entry* entry = working_entry(path);
+    const bool is_shown = shows(entry, blob);
     const std::string before = is_shown && blob.matches.empty() ? "" : working_file(path, Side::before).value_or("");
     const bool was_there = !is_shown && measure_content(before) == blob.content;
     commit.files.push_back({path, is_shown || (was_there && entry == nullptr)});
@@ -135,14 +155,43 @@ class HistoryReader {
       if (is_news && !is_shown)
         history_.flags.push_back({file, {rule->id, cat(where, ": ", rule->reason), rule->holds}});
     }
-    const FoldedPath folded(join_path(tree_, path));
-    for (const Rule& rule : was_there ? std::span<const Rule>() : rules_.rules) {
-      if (rule.holds && rule.goes_by_name() && rule.paths.covers(folded) && !rule.excuses(folded))
-        history_.flags.push_back(
-            {file,
-             {std::string(committed_rule),
-              cat(where, ", which the rule ", rule.id, " holds; a checkout or a push would bring it to life")}});
+    if (const Rule* rule = was_there ? nullptr : rule_holding(path))
+      history_.flags.push_back(
+          {file,
+           {std::string(committed_rule),
+            cat(where, ", which the rule ", rule->id, " holds; a checkout or a push would bring it to life")}});
+  }
+
+  // The index is git's data, so no diff shows it, and yet the caller's next commit takes what it stages.
+  void flag_staged() {
+    for (const Entry* entry : repository_.entries) {
+      if (blobs_.empty() || without_worktree(repository_.inner_of(*entry)) != "index") continue;
+      const auto index =
+          git::parse_index(view_.read(entry->root, entry->path, Side::after, largest_git_index).value_or(""));
+      if (index) flag_staged_in(*entry, *index);
     }
+  }
+
+  void flag_staged_in(const Entry& file, const git::Index& index) {
+    std::deque<std::string> reasons;
+    for (const git::IndexEntry& staged : index.entries) {
+      const auto blob = blobs_.find(to_hex(staged.id));
+      if (blob == blobs_.end() || seen_.contains({staged.path, blob->first})) continue;
+      const bool is_shown = shows(working_entry(staged.path), blob->second);
+      const auto before = is_shown ? std::nullopt : working_file(staged.path, Side::before);
+      if (before && measure_content(*before) == blob->second.content) continue;
+      if (const Rule* rule = rule_holding(staged.path)) {
+        reasons.push_front(cat(printable(staged.path), ", which the rule ", rule->id, " holds"));
+      } else if (!is_shown) {
+        reasons.push_back(cat(printable(staged.path), ", with content that the diff does not show"));
+      }
+    }
+    if (reasons.empty()) return;
+    history_.flags.push_back(
+        {&file,
+         {std::string(staged_rule),
+          cat("your next commit would have ", reasons[0],
+              reasons.size() > 1 ? cat(", and ", reasons.size() - 1, " more") : "", "; see `git diff --cached`")}});
   }
 
   void flag_uncommitted() {

@@ -10,6 +10,8 @@ namespace remand {
 
 // Flags a commit that has a file which a rule holds. The commit itself lands.
 inline constexpr std::string_view committed_rule = "committed";
+// The same for the index, and for what it stages that no diff shows.
+inline constexpr std::string_view staged_rule = "staged";
 
 struct CommittedFile {
   std::string path;

@@ -1,6 +1,7 @@
 #include "review/live_paths.hpp"
 
 #include <climits>
+#include <map>
 #include <set>
 
 #include "base/path.hpp"
@@ -8,6 +9,9 @@
 
 namespace remand {
 namespace {
+
+// For each pattern of a rule.
+constexpr std::size_t most_looks = 4096;
 
 class LivePathFinder {
  public:
@@ -23,12 +27,20 @@ class LivePathFinder {
 
   void add_aliases(const Rule& rule) {
     if (!rule.holds || !rule.goes_by_name()) return;
-    for (std::string_view name : rule.paths.spellings()) {
+    for (const std::string& pattern : rule.paths.spellings()) {
+      std::size_t looks_left = most_looks;
+      if (!has_wildcard(pattern)) {
+        follow(rule, pattern, looks_left);
+        continue;
+      }
+      const std::string folder(parent_of(pattern));
+      const Resolution to = view_.resolve(root_, "", folder, Side::now);
+      if (to.leaves_root) continue;
       // With a wildcard in the last name, the folder stands in for what it holds.
-      if (has_wildcard(name)) name = parent_of(name);
-      const Resolution to = view_.resolve(root_, "", name, Side::before);
-      if (!to.leaves_root && to.path != name && !to.path.empty())
-        add(to.path, rule.id, cat(printable(name), " leads here, and ", rule.reason));
+      if (to.path != folder) add_alias(rule, folder, to.path);
+      for (const DirEntry& entry : list(to.path)) {
+        if (glob_matches(name_of(pattern), entry.name)) follow(rule, join_path(folder, entry.name), looks_left);
+      }
     }
   }
 
@@ -39,7 +51,7 @@ class LivePathFinder {
     }
     for (const auto folder : folders) {
       const std::string git = join_path(folder, ".git");
-      if (view_.mode_at(root_, git, Side::before) != 0) add_repository(folder, Side::before);
+      if (view_.mode_at(root_, git, Side::now) != 0) add_repository(folder, Side::now);
       if (!view_.entries_within(root_, join_path(git, "config")).empty()) add_repository(folder, Side::after);
     }
   }
@@ -47,6 +59,28 @@ class LivePathFinder {
  private:
   void add(std::string path, std::string rule, std::string reason) {
     found_.push_back({root_, std::move(path), {std::move(rule), std::move(reason), true}});
+  }
+
+  // Each folder is read once, though many patterns ask for the top one.
+  const std::vector<DirEntry>& list(const std::string& folder) {
+    const auto [known, is_new] = listings_.try_emplace(folder);
+    if (is_new) known->second = view_.host(root_).try_child(folder).list(most_looks);
+    return known->second;
+  }
+
+  void add_alias(const Rule& rule, const std::string& name, const std::string& path) {
+    if (!path.empty()) add(path, rule.id, cat(printable(name), " leads here, and ", rule.reason));
+  }
+
+  // Holds where the name leads, and where each name below it does.
+  void follow(const Rule& rule, const std::string& name, std::size_t& looks_left) {
+    if (looks_left == 0) return;
+    --looks_left;
+    const Resolution to = view_.resolve(root_, "", name, Side::now);
+    if (to.leaves_root || to.path.empty()) return;
+    if (to.path != name && !rule.paths.covers(FoldedPath(to.path))) add_alias(rule, name, to.path);
+    if (!followed_.emplace(&rule, to.path).second) return;
+    for (const DirEntry& entry : list(to.path)) follow(rule, join_path(to.path, entry.name), looks_left);
   }
 
   std::string pointer_in(const std::string& path, Side side) const {
@@ -59,14 +93,15 @@ class LivePathFinder {
     if (const std::string pointer = git.leaves_root ? "" : pointer_in(git.path, side); !pointer.empty())
       git = view_.resolve(root_, tree, pointer, side);
     if (git.leaves_root) return add_outside_settings(tree, git.path, side);
-    add_settings(tree, git.path, join_path(git.path, "config"), side);
+    for (const char* name : {"config", "config.worktree"})
+      add_settings(tree, git.path, join_path(git.path, name), side);
 
-    const Resolution hooks = view_.resolve(root_, git.path, "hooks", Side::before);
+    const Resolution hooks = view_.resolve(root_, git.path, "hooks", Side::now);
     if (hooks.leaves_root) return;
     if (hooks.path != join_path(git.path, "hooks"))
       add(hooks.path, "git-hook", "git's hooks folder is a symlink to here");
     for (const auto& hook : view_.host(root_).try_child(hooks.path).list(256)) {
-      const Resolution to = view_.resolve(root_, hooks.path, hook.name, Side::before);
+      const Resolution to = view_.resolve(root_, hooks.path, hook.name, Side::now);
       if (!to.leaves_root && !to.path.empty() && parent_of(to.path) != hooks.path)
         add(to.path, "git-hook", cat("the git hook ", printable(hook.name), " is a symlink to this"));
     }
@@ -74,7 +109,7 @@ class LivePathFinder {
 
   // For a linked worktree or a submodule. The pointer is the host's own, and so is what it leads to.
   void add_outside_settings(std::string_view tree, const std::string& pointer, Side side) {
-    if (side != Side::before) return;
+    if (side != Side::now) return;
     std::string git = pointer.starts_with('/') ? pointer : join_path(view_.set().destination_of(root_), pointer);
     if (const auto common = read_file(join_path(git, "commondir"), PATH_MAX))
       git = common->starts_with('/') ? std::string(trim(*common)) : join_path(git, trim(*common));
@@ -116,6 +151,8 @@ class LivePathFinder {
   std::uint32_t root_;
   std::vector<LivePath>& found_;
   std::size_t includes_ = 0;
+  std::map<std::string, std::vector<DirEntry>> listings_;
+  std::set<std::pair<const Rule*, std::string>> followed_;
 };
 
 }  // namespace

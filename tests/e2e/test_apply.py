@@ -295,3 +295,17 @@ def test_a_layer_that_is_slow_to_remove_goes_whole_and_takes_nothing_with_it(box
     box.call(*slowly, "remand", "run", "-c", script)
     assert "ENOENT" in [line for line in (box.root / "calls").read_text().splitlines() if '"599"' in line][0]
     assert list(box.state.rglob("layers")) == [] and canary.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "host", ["chmod 700 .", "chmod 700 src; touch src/new", "cd ..; mv work old; sleep 0.02; mv other work"]
+)
+def test_a_folder_that_the_host_changed_during_the_run_is_not_changed_back(box, host):
+    box.write("src/a", "old\n")
+    write(box.root / "other/src/a", "another tree's\n")
+    task = paused(box, "echo new > src/a; pause")
+    box.host(host)
+    resume(task)
+    before = snapshot(box.workspace), box.workspace.stat().st_mode
+    box.remand("apply", status=1)
+    assert (snapshot(box.workspace), box.workspace.stat().st_mode) == before

@@ -80,3 +80,13 @@ def test_a_damaged_change_set_is_refused(box):
     pack = folder / "contents.pack"
     pack.write_bytes(pack.read_bytes().replace(b"content", b"changed"))
     assert "does not match its digest" in box.remand("diff", status=125).stderr
+
+
+def test_the_paths_of_a_change_set_take_bounded_memory(box):
+    """Each of these files costs the workload nothing, and its path has 200 KB."""
+    box.write(
+        "deep.py",
+        "import os\nfor _ in range(800): os.mkdir('d' * 255); os.chdir('d' * 255)\n"
+        "for name in range(100): open(str(name), 'w')",
+    )
+    assert box.task("python3 deep.py", status=125)["error"]["code"] == "too_deep"

@@ -265,3 +265,16 @@ def test_random_histories_match_a_model(box, lives, snapshot_kind, seed):
             assert box.host(LISTING.replace("/tmp/own", "")).splitlines() == expected
             live.remand("undo")
             assert snapshot(box.workspace) == original
+
+
+@pytest.mark.parametrize("undone", ["rm -r a sub", "rm sub/b", "echo more >> a", None])
+def test_hard_links_come_back_as_links(live, snapshot_kind, undone):
+    live.start(manifest={"snapshot": snapshot_kind})
+    live.sh("echo one > a; mkdir sub; ln a sub/b; cp -p a copy")
+    if undone:
+        live.sh(undone)
+        live.remand("rewind")
+    else:
+        live.remand("stop")
+        live.start()
+    assert live.sh("echo two >> a; cat sub/b copy") == "one\ntwo\none\n"

@@ -1,0 +1,85 @@
+"""Changes that the host would run or obey although their names do not say so."""
+import pytest
+from review_helpers import flags, holds
+
+
+@pytest.fixture
+def repo(box):
+    box.repository({"a": "a\n", "tools/check": "true\n"})
+    return box
+
+
+def test_holds_go_by_the_hosts_settings_as_they_are_now(repo):
+    """A change set's word on the old settings may be stale or, in a bundle, forged."""
+    assert holds(repo.task("git config user.name Other; echo run > tools/pre-commit")) == {}
+    repo.host("git config core.hooksPath tools")
+    assert holds(repo.json("diff")) == {"tools/pre-commit": {"git-hook"}}
+    repo.remand("apply", status=3)
+    assert not (repo.workspace / "tools/pre-commit").exists()
+
+
+def test_a_work_trees_own_settings_count(repo):
+    repo.host("git config extensions.worktreeConfig true; git config --worktree core.hooksPath tools")
+    assert holds(repo.task("echo run > tools/pre-commit")) == {"tools/pre-commit": {"git-hook"}}
+
+
+@pytest.mark.parametrize(
+    "link, destination, rule",
+    [
+        (".claude/settings.json", "../tools/check", "agent-settings"),
+        (".claude/skills/lint", "../../tools", "agent-settings"),
+        (".husky/pre-commit", "../tools/check", "hook-manager"),
+        ("mise.local.toml", "tools/check", "direnv"),
+        (".claude/notes.md", "../tools/check", None),
+    ],
+)
+def test_what_a_symlink_among_held_files_leads_to_is_held(repo, link, destination, rule):
+    (repo.workspace / link).parent.mkdir(parents=True, exist_ok=True)
+    (repo.workspace / link).symlink_to(destination)
+    assert holds(repo.task("echo run >> tools/check; echo b > a")) == ({"tools/check": {rule}} if rule else {})
+
+
+@pytest.mark.parametrize(
+    "script, is_flagged",
+    [
+        ("echo run > .envrc; git add .envrc; rm .envrc", True),
+        ("echo run > .envrc; git add .envrc", True),
+        ("echo other > a; git add a; echo a > a", True),
+        ("echo other > a; git add a", False),
+        ("echo other > a; git commit -qam second; echo more > a", False),
+        ("git add -A", False),
+    ],
+)
+def test_what_is_staged_and_not_shown_is_flagged(repo, script, is_flagged):
+    """The caller's next `git commit` would take it."""
+    repo.write("tools/check", "the caller's own edit\n")
+    assert flags(repo.task(script)) == ({".git/index": {"staged"}} if is_flagged else {})
+
+
+@pytest.mark.parametrize("header", ['[core ""]', "[core.]"])
+def test_a_setting_that_git_would_read_no_more_is_held(repo, header):
+    repo.host("printf '[core]\\nhooksPath = /dev/null\\n' > .git/config")
+    result = repo.task(f"printf '{header}\\nhooksPath = /dev/null\\n' > .git/config; ! git config core.hooksPath")
+    assert holds(result) == {".git/config": {"git-config"}}
+
+
+@pytest.mark.parametrize(
+    "script, path",
+    [
+        ("chmod 0 .git/hooks", ".git/hooks"),
+        ("mkdir .git/rebase-merge; echo x/y > .git/rebase-merge/strategy", ".git/rebase-merge/strategy"),
+        ("mkdir .git/sequencer; git config -f .git/sequencer/opts options.strategy x/y", ".git/sequencer/opts"),
+        ("mkdir .git/rebase-merge; echo ort > .git/rebase-merge/strategy", None),
+    ],
+)
+def test_other_ways_to_change_what_git_runs_are_held(repo, script, path):
+    assert holds(repo.task(script)) == ({path: {"git-hook"}} if path else {})
+
+
+@pytest.mark.parametrize("command", [["sh", "tools/check"], "sh tools/check; true"])
+def test_a_script_that_a_host_command_names_is_held(repo, command):
+    secret = {"name": "TOKEN", "from": {"env": "TOKEN"}, "deliver": "env", "revoke": command}
+    manifest = {"workspace": repo.workspace, "secrets": [secret]}
+    (repo.root / "tools").symlink_to(repo.workspace / "tools")
+    result = repo.task("echo run >> tools/check; echo b > a", manifest=manifest, env={"TOKEN": "a-value"})
+    assert holds(result) == {"tools/check": {"protect"}}
