@@ -12,6 +12,7 @@
 
 #include "base/error.hpp"
 #include "base/path.hpp"
+#include "base/shortage.hpp"
 #include "base/sweep.hpp"
 #include "base/units.hpp"
 
@@ -54,7 +55,10 @@ void sync_file(FdView file, std::string_view what) {
   if (::fsync(file.number()) != 0 && errno != EINVAL) fail_errno("cannot write ", what);
 }
 
-Dir Dir::try_open(const std::string& path) { return Dir(Fd(::open(path.c_str(), directory_flags | O_CLOEXEC))); }
+Dir Dir::try_open(const std::string& path) {
+  Fd opened(::open(path.c_str(), directory_flags | O_CLOEXEC));
+  return is_found(static_cast<bool>(opened), path) ? Dir(std::move(opened)) : Dir();
+}
 
 Dir Dir::open(const std::string& path) {
   Dir directory = try_open(path);
@@ -79,11 +83,12 @@ Fd Dir::try_open_file(std::string_view path, int flags, mode_t mode) const {
     if (slash == std::string_view::npos) break;
     const std::string head(path.substr(0, slash));
     reached = open_resolved(reached ? reached : fd_, head.c_str(), O_PATH | O_DIRECTORY, stay_beneath);
-    if (!reached) return {};
+    if (!is_found(static_cast<bool>(reached), head)) return {};
     path.remove_prefix(slash + 1);
   }
   const std::string rest(path.empty() ? "." : path);
-  return open_resolved(reached ? reached : fd_, rest.c_str(), flags, stay_beneath, mode);
+  Fd file = open_resolved(reached ? reached : fd_, rest.c_str(), flags, stay_beneath, mode);
+  return is_found(static_cast<bool>(file), rest) ? std::move(file) : Fd();
 }
 
 Fd Dir::open_file(std::string_view path, int flags, mode_t mode) const {
@@ -133,7 +138,7 @@ std::string Dir::read_link(const std::string& name) const {
 std::vector<DirEntry> Dir::list(std::size_t limit) const {
   std::vector<DirEntry> entries;
   if (!*this) return entries;
-  ::lseek(number(), 0, SEEK_SET);
+  if (::lseek(number(), 0, SEEK_SET) != 0) fail_errno("cannot list a directory");
   // On the heap: callers recurse once for each level of a tree that the workload made.
   std::vector<char> buffer(8192);
   while (entries.size() < limit) {
@@ -156,7 +161,7 @@ std::vector<DirEntry> Dir::list(std::size_t limit) const {
 std::optional<std::string> Dir::read(std::string_view path, std::size_t limit) const {
   const Fd file = try_open_file(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
   Status status{};
-  if (!file || ::fstat(file.number(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  if (!file || !is_found(::fstat(file.number(), &status) == 0, path) || !S_ISREG(status.st_mode)) return std::nullopt;
   return read_all(file, path, limit);
 }
 

@@ -10,6 +10,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "base/shortage.hpp"
 
 namespace remand {
 
@@ -92,7 +93,7 @@ std::string read_all(FdView fd, std::string_view what, std::size_t limit) {
 std::optional<std::string> read_file(const std::string& path, std::size_t limit) {
   const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
   struct stat status {};
-  if (!file || ::fstat(file.number(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  if (!is_found(file && ::fstat(file.number(), &status) == 0, path) || !S_ISREG(status.st_mode)) return std::nullopt;
   return read_all(file, path, limit);
 }
 

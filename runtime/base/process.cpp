@@ -1,5 +1,6 @@
 #include "base/process.hpp"
 
+#include <linux/openat2.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -10,11 +11,13 @@
 #include <climits>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/dir.hpp"
 #include "base/error.hpp"
 #include "base/fd.hpp"
 #include "base/path.hpp"
+#include "base/shortage.hpp"
 
 namespace remand {
 
@@ -37,7 +40,7 @@ std::optional<std::string> real_path(const std::string& path) {
     if (errno == ENOENT) return std::nullopt;
   }
   std::array<char, PATH_MAX> resolved;
-  if (::realpath(path.c_str(), resolved.data()) == nullptr) return std::nullopt;
+  if (!is_found(::realpath(path.c_str(), resolved.data()) != nullptr, path)) return std::nullopt;
   return resolved.data();
 }
 
@@ -74,7 +77,7 @@ std::string run_in_child(const std::function<std::string()>& work) {
   const pid_t child = ::fork();
   if (child < 0) fail_errno("cannot start a helper process");
   if (child == 0) {
-    if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) ::_exit(1);
+    if (::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || ::getppid() != parent) ::_exit(errno);
     // The first line is the error code, and is empty for an answer.
     std::string text;
     try {
@@ -84,14 +87,15 @@ std::string run_in_child(const std::function<std::string()>& work) {
     } catch (const std::exception& error) {
       text = cat(code::system, '\n', error.what());
     }
-    ::_exit(try_write_all(reply.write_end, text) ? 0 : 1);
+    ::_exit(try_write_all(reply.write_end, text) ? 0 : errno);
   }
   reply.write_end.close();
   const std::string text = read_all(reply.read_end, "a helper's answer");
   int status = 0;
-  if (TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)) != child || status != 0) {
+  if (TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)) != child) fail_errno("cannot wait for a helper process");
+  if (status != 0) {
     fail(code::system, "a helper process ended early",
-         WIFSIGNALED(status) ? cat(", by signal ", WTERMSIG(status)) : "");
+         WIFSIGNALED(status) ? cat(", by signal ", WTERMSIG(status)) : cat(": ", std::strerror(WEXITSTATUS(status))));
   }
   const auto newline = text.find('\n');
   if (newline != 0) throw Error(text.substr(0, newline), text.substr(newline + 1));

@@ -7,6 +7,7 @@
 #include <climits>
 #include <csignal>
 
+#include "base/error.hpp"
 #include "base/path.hpp"
 
 namespace remand {
@@ -39,8 +40,13 @@ std::vector<Batch> list_batches(const Dir& top) {
 [[noreturn]] void work(const Dir& top, const std::vector<Batch>& batches, std::size_t first, pid_t parent) noexcept {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   for (std::size_t at = first; at < batches.size() && ::getppid() == parent; at += most_workers) {
-    const Dir folder = top.try_child(batches[at].folder);
-    for (const auto& name : batches[at].names) ::unlinkat(folder.number(), name.c_str(), 0);
+    try {
+      const Dir folder = top.try_child(batches[at].folder);
+      for (const auto& name : batches[at].names) ::unlinkat(folder.number(), name.c_str(), 0);
+    } catch (const Error&) {
+      // The parent removes whatever is left.
+      break;
+    }
   }
   ::_exit(0);
 }

@@ -4,6 +4,7 @@
 
 #include "base/path.hpp"
 #include "base/process.hpp"
+#include "base/shortage.hpp"
 #include "host/knowledge.hpp"
 
 namespace remand {
@@ -23,7 +24,7 @@ std::optional<std::string> objection_to_granting(const std::string& path, const 
         const std::string known = pattern.starts_with('/')
                                       ? std::string(pattern)
                                       : join_path(entry.text().starts_with("~/") ? real_home : spelling, pattern);
-        if (is_below(known, spelling) && ::access(known.c_str(), F_OK) == 0)
+        if (is_below(known, spelling) && is_found(::access(known.c_str(), F_OK) == 0, known))
           return cat("it holds ", printable(known), ", which may hold credentials");
         if (entry.text().starts_with("~/") && is_within(spelling, real_path_so_far(known)))
           return "it may hold credentials, or give control of the host";

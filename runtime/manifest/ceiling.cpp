@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
+#include "base/shortage.hpp"
 #include "manifest/budget_keys.hpp"
 #include "manifest/values.hpp"
 #include "manifest/widening.hpp"
@@ -37,7 +38,8 @@ Ceiling read_ceiling(const std::string& path, const std::string& home) {
 std::vector<Ceiling> read_ceilings(const std::string& home) {
   std::vector<Ceiling> ceilings;
   // One that is there and cannot be read stops everything.
-  if (::access(ceiling_path, F_OK) == 0 || errno != ENOENT) ceilings.push_back(read_ceiling(ceiling_path, home));
+  if (is_found(::access(ceiling_path, F_OK) == 0, ceiling_path) || errno != ENOENT)
+    ceilings.push_back(read_ceiling(ceiling_path, home));
   if (const auto path = environment_value(ceiling_variable))
     ceilings.push_back(read_ceiling(path->starts_with('/') ? *path : join_path(current_directory(), *path), home));
   return ceilings;

@@ -81,9 +81,14 @@ SandboxFolder Store::create(const std::string& id) const {
          " is another user's; set REMAND_STATE_DIR to one of your own");
   }
   if (::mkdirat(all.number(), id.c_str(), 0700) != 0) fail_errno("cannot create a folder in ", printable(all_path));
-  SandboxFolder folder{id, folder_path(id), all.child(id)};
-  if (!folder.try_lock()) fail(code::busy, "sandbox ", id, " is in use");
-  return folder;
+  try {
+    SandboxFolder folder{id, folder_path(id), all.child(id)};
+    if (!folder.try_lock()) fail(code::busy, "sandbox ", id, " is in use");
+    return folder;
+  } catch (const Error&) {
+    ::unlinkat(all.number(), id.c_str(), AT_REMOVEDIR);
+    throw;
+  }
 }
 
 void Store::list_under(const std::string& directory, const std::string& id) const {

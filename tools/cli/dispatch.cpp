@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 
 #include "apply/transaction.hpp"
@@ -21,7 +22,7 @@ namespace {
 // A closed stream's number would go to the next file opened, and the command's output with it.
 void fill_closed_streams() {
   for (int stream = 0; stream < 3; ++stream) {
-    if (::fcntl(stream, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) != stream) ::_exit(exit_failed);
+    if (::fcntl(stream, F_GETFD) < 0 && errno == EBADF && ::open("/dev/null", O_RDWR) != stream) ::_exit(exit_failed);
   }
 }
 
