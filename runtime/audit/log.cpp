@@ -17,6 +17,12 @@ std::string state_directory_of(const Dir& folder) {
   return *path;
 }
 
+std::size_t size_of(FdView file) {
+  const off_t size = ::lseek(file.number(), 0, SEEK_END);
+  if (size < 0) fail_errno("cannot find the end of the audit log");
+  return size;
+}
+
 LineReader lines_of(const Dir& folder) { return {folder.open_file(audit_file_name, O_RDONLY), "the audit log"}; }
 
 }  // namespace
@@ -59,7 +65,7 @@ void AuditLog::open_at_end() {
   segment_.reset();
   find_end();
   written_ = {sandbox_id_, next_sequence_, next_sequence_, head_, false, key_.public_key(), key_.successor()};
-  segment_offset_ = ::lseek(signatures_.number(), 0, SEEK_END) / segment_line_bytes * segment_line_bytes;
+  segment_offset_ = size_of(signatures_) / segment_line_bytes * segment_line_bytes;
 }
 
 void AuditLog::lend(const std::function<void()>& meanwhile) {
@@ -76,7 +82,7 @@ void AuditLog::lend(const std::function<void()>& meanwhile) {
 
 // From the back, so that a long log is continued as quickly as a short one.
 void AuditLog::find_end() {
-  const auto size = static_cast<std::size_t>(::lseek(file_.number(), 0, SEEK_END));
+  const std::size_t size = size_of(file_);
   for (std::size_t length = std::min<std::size_t>(size, 4096); length != 0; length = std::min(size, 8 * length)) {
     std::string tail(length, '\0');
     read_at(file_, tail, size - length, "the audit log");
@@ -105,12 +111,13 @@ void AuditLog::record(std::string_view type, const Json& fields) {
 }
 
 void AuditLog::queue(std::string_view type, const Json& fields) {
-  Json record = Json::object({{"seq", next_sequence_++},
-                              {"time", format_time(wall_clock_ns())},
-                              {"type", type},
-                              {"id", sandbox_id_},
-                              {"prev", head_}});
-  const std::string line = record.merge(redactions_.empty() ? fields : redacted(fields, false)).dump();
+  const Json own = Json::object({{"seq", next_sequence_++},
+                                 {"time", format_time(wall_clock_ns())},
+                                 {"type", type},
+                                 {"id", sandbox_id_},
+                                 {"prev", head_}});
+  // Before the fields, to stand first, and after them, because some fields come from another process.
+  const std::string line = Json(own).merge(redactions_.empty() ? fields : redacted(fields, false)).merge(own).dump();
   head_ = sha256_hex(line);
   append(queued_, line, '\n');
   if (queued_.size() > 256 * kibibyte) flush();
