@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "base/path.hpp"
+#include "base/shortage.hpp"
 #include "jail/file_operations.hpp"
 #include "jail/filter.hpp"
 
@@ -119,7 +120,8 @@ std::string first_along(char** environment, std::string_view name) {
   environ = &pointers[3 + count];
   if (!likely.empty()) ::execv(likely.c_str(), &pointers[2]);
   ::execvp(pointers[2], &pointers[2]);
-  reporter.give_up(Stage::exec);
+  // A shortage is no fault of the program's.
+  reporter.give_up(is_shortage(errno) ? Stage::fork : Stage::exec);
 }
 
 }  // namespace
@@ -137,11 +139,13 @@ void become_command(const CommandBrief& brief, const Reporter& reporter) noexcep
   Message order;
   Attachments attached;
   try {
-    if (receive_message(reporter.socket(), order, attached)) obey(order, attached, brief, reporter);
+    if (!receive_message(reporter.socket(), order, attached)) ::_exit(125);
+    errno = order.fault.error;
+    reporter.require(order.kind != Message::Kind::fault, Stage::streams);
+    obey(order, attached, brief, reporter);
   } catch (const std::exception&) {
     reporter.give_up(Stage::streams);
   }
-  ::_exit(125);
 }
 
 }  // namespace remand

@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "base/shortage.hpp"
+
 namespace remand {
 namespace {
 
@@ -71,7 +73,11 @@ bool send_message(FdView socket, const Message& message, std::initializer_list<F
     std::memcpy(control.bytes.data(), &rights, sizeof rights);
     std::memcpy(control.bytes.data() + CMSG_LEN(0), numbers.data(), sizeof(int) * count);
   }
-  return TEMP_FAILURE_RETRY(::sendmsg(socket.number(), &header, MSG_NOSIGNAL)) == sizeof message;
+  if (outlasting_shortage([&] { return ::sendmsg(socket.number(), &header, MSG_NOSIGNAL); }) == sizeof message)
+    return true;
+  // The other side would wait for the message. The end of the channel ends its wait.
+  if (errno != EPIPE && errno != ECONNRESET) ::shutdown(socket.number(), SHUT_WR);
+  return false;
 }
 
 bool receive_message(FdView socket, Message& message, Attachments& attached) noexcept {
@@ -82,8 +88,8 @@ bool receive_message(FdView socket, Message& message, Attachments& attached) noe
   ssize_t received = 0;
   // A peer that exits with a request unread shows as one ECONNRESET, ahead of its last words.
   do {
-    received = ::recvmsg(socket.number(), &header, MSG_CMSG_CLOEXEC);
-  } while (received < 0 && (errno == EINTR || errno == ECONNRESET));
+    received = outlasting_shortage([&] { return ::recvmsg(socket.number(), &header, MSG_CMSG_CLOEXEC); });
+  } while (received < 0 && errno == ECONNRESET);
   if (received != sizeof message) return false;
   attached = {};
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&header)) {
@@ -93,7 +99,12 @@ bool receive_message(FdView socket, Message& message, Attachments& attached) noe
       attached[at] = Fd(number);
     }
   }
-  return (header.msg_flags & MSG_CTRUNC) == 0;
+  if ((header.msg_flags & MSG_CTRUNC) == 0) return true;
+  // There was no room for the descriptors. That must not look like a sender that has gone in good order.
+  attached = {};
+  if (message.kind == Message::Kind::listening) ::shutdown(socket.number(), SHUT_WR);
+  message = {.kind = Message::Kind::fault, .job = message.job, .value = EMFILE, .fault = {Stage::fork, 0, EMFILE}};
+  return true;
 }
 
 void Reporter::give_up(Stage stage, std::size_t index) const noexcept {

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "base/shortage.hpp"
 
 namespace remand {
 namespace {
@@ -42,7 +43,8 @@ bool Channel::send(const Json& message, const std::vector<FdView>& attached) con
     header.msg_controllen = CMSG_SPACE(length);
   }
   while (data.iov_len != 0) {
-    const ssize_t sent = TEMP_FAILURE_RETRY(::sendmsg(socket_.number(), &header, MSG_NOSIGNAL));
+    const ssize_t sent = outlasting_shortage([&] { return ::sendmsg(socket_.number(), &header, MSG_NOSIGNAL); });
+    if (sent < 0 && is_shortage(errno)) ::shutdown(socket_.number(), SHUT_RDWR);
     if (sent < 0) return false;
     data = {static_cast<char*>(data.iov_base) + sent, data.iov_len - sent};
     header = {.msg_iov = &data, .msg_iovlen = 1};
@@ -56,7 +58,7 @@ bool Channel::fill() {
   iovec data{bytes.data(), bytes.size()};
   msghdr header{
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = control.bytes.data(), .msg_controllen = control.bytes.size()};
-  const ssize_t got = TEMP_FAILURE_RETRY(::recvmsg(socket_.number(), &header, MSG_CMSG_CLOEXEC));
+  const ssize_t got = outlasting_shortage([&] { return ::recvmsg(socket_.number(), &header, MSG_CMSG_CLOEXEC); });
   if (got <= 0) return false;
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&header)) {
     for (std::size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
@@ -118,11 +120,14 @@ Channel accept_caller(FdView listener) {
   socklen_t length = sizeof peer;
   // A caller that has been stopped must not hold the supervisor up.
   const timeval patience{2, 0};
-  if (!socket || ::getsockopt(socket.number(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0 ||
-      peer.uid != ::geteuid() ||
-      ::setsockopt(socket.number(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0)
-    return {};
-  return Channel(std::move(socket));
+  if (!socket && (errno == EMFILE || errno == ENFILE)) fail_errno("the supervisor cannot take a caller");
+  if (!socket) return {};
+  const bool is_known = ::getsockopt(socket.number(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+                        ::setsockopt(socket.number(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0;
+  Channel channel(std::move(socket));
+  if (!is_known)
+    channel.send(describe_refusal(Error(code::system, cat("cannot identify the caller: ", std::strerror(errno)))));
+  return is_known && peer.uid == ::geteuid() ? std::move(channel) : Channel();
 }
 
 Channel connect_to_supervisor(const Dir& folder) {
