@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstring>
 
 #include "audit/keys.hpp"
 #include "base/digest.hpp"
@@ -47,7 +48,10 @@ void list_differences(const Json& before, const Json& after, const std::string& 
 
 void detach_from_caller() {
   const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
-  for (int stream = 0; stream < 3; ++stream) ::dup2(null.number(), stream);
+  // A caller that reads these to their end would otherwise wait for as long as the sandbox lives.
+  for (int stream = 0; stream < 3; ++stream) {
+    if (!null || ::dup2(null.number(), stream) != stream) fail_errno("cannot let go of the caller's streams");
+  }
   if (::chdir("/") != 0) fail_errno("cannot leave the caller's directory");
 }
 
@@ -80,9 +84,14 @@ Json launch_supervisor(const Store& store, Blueprint blueprint, const Requester&
   // Twice, so that a caller that lives on has no child to wait for, and no terminal can become the supervisor's.
   const pid_t passing = ::fork();
   if (passing < 0) fail_errno("cannot start the supervisor");
-  if (passing == 0 && ::setsid() >= 0 && ::fork() == 0)
-    become_supervisor(store, std::move(blueprint), requester, std::move(folder), std::move(its_end));
-  if (passing == 0) ::_exit(0);
+  if (passing == 0) {
+    const pid_t supervisor = ::setsid() >= 0 ? ::fork() : -1;
+    if (supervisor == 0)
+      become_supervisor(store, std::move(blueprint), requester, std::move(folder), std::move(its_end));
+    if (supervisor < 0)
+      its_end.send(describe_refusal(Error(code::system, cat("cannot start the supervisor: ", std::strerror(errno)))));
+    ::_exit(0);
+  }
   TEMP_FAILURE_RETRY(::waitpid(passing, nullptr, 0));
   its_end = {};
   return own_end.await_answer();
@@ -208,12 +217,18 @@ Channel connect_to(const SandboxFolder& folder) {
   if (!is_live(record))
     fail(code::stopped, "sandbox ", folder.id,
          " is a task of `remand run`, and takes no commands; `remand start` makes one that does");
+  // One that is on its way down is about to record why.
+  for (int look = 0; look < 200 && !has_ended(folder.read(ending_file_name)) && folder.is_locked_by_another(); ++look) {
+    if ((channel = connect_to_supervisor(folder.dir))) return channel;
+    ::usleep(10'000);
+  }
   const Json ending = folder.read(ending_file_name);
   const std::string& budget = ending["budget"].text();
   fail(code::stopped, "sandbox ", printable(record.bytes("key")),
        !has_ended(ending) ? " is not running"
        : budget.empty()   ? " is stopped"
                           : cat(" was stopped by its ", budget, " budget"),
+       ending["reason"].text() == "failure" ? cat(" (", ending["message"].text(), ')') : "",
        "; `remand start` resumes it with its files");
 }
 

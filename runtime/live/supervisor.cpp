@@ -64,11 +64,13 @@ void Supervisor::serve() {
     answer = describe_refusal(error);
   }
   sandbox_.folder().unlock();
-  const Json too_late =
-      describe_refusal(Error(code::stopped, "the sandbox has just been stopped; `remand start` resumes it"));
+  const std::string cause =
+      (*ending_)["reason"].text() == "failure" ? cat(" (", (*ending_)["message"].text(), ')') : "";
+  const Json too_late = describe_refusal(
+      Error(code::stopped, cat("the sandbox has just been stopped", cause, "; `remand start` resumes it")));
   if (stopper_) stopper_->send(answer);
-  while (const Channel late = accept_caller(listener_)) late.send(too_late);
   for (const Visitor& visitor : visitors_) visitor->send(too_late);
+  while (const Channel late = accept_caller(listener_)) late.send(too_late);
 }
 
 void Supervisor::stop(const Json& how) {
@@ -109,25 +111,39 @@ void Supervisor::check_lifetime(Waits& waits) {
   if (limits.lifetime_ms) check("lifetime", *limits.lifetime_ms, now_ms - started_ms_);
 }
 
+// Once its folder is deleted, no caller can reach the sandbox, not even to stop it. This looks now and then, because a
+// user has only 128 inotify instances.
+void Supervisor::check_folder(Waits& waits) {
+  constexpr std::uint64_t interval_ms = 2000;
+  if (elapsed_ms() - folder_checked_ms_ >= interval_ms) {
+    folder_checked_ms_ = elapsed_ms();
+    if (!sandbox_.folder().dir.status_of(record_file_name)) ending_ = stopped_for("discard");
+  }
+  waits.limit(ending_ ? 0 : left_of(interval_ms, elapsed_ms() - folder_checked_ms_));
+}
+
 void Supervisor::attend() {
   Waits waits;
   std::vector<Visitor> speaking;
   bool has_newcomer = false;
   for (const Visitor& visitor : visitors_) waits.add(visitor->fd(), [&](short) { speaking.push_back(visitor); });
-  waits.add(listener_, [&](short) { has_newcomer = true; });
+  if (const std::uint64_t deaf_ms = left_of(deaf_until_ms_, elapsed_ms())) {
+    waits.limit(deaf_ms);
+  } else {
+    waits.add(listener_, [&](short) { has_newcomer = true; });
+  }
   waits.add(signals_, [&](short) { ending_ = stopped_for("signal").set("signal", next_signal(signals_)); });
   commands_.add_to(waits);
   files_->add_to(waits);
   grants_.add_to(waits);
   check_lifetime(waits);
+  check_folder(waits);
   workload_.attend(std::move(waits));
   if (const auto& reason = workload_.stop_reason(); reason && !ending_)
     ending_ = stopped_for("breaker").set("message", *reason);
 
-  if (Channel newcomer = has_newcomer ? accept_caller(listener_) : Channel()) {
-    visitors_.push_back(std::make_shared<Channel>(std::move(newcomer)));
-    if (is_readable(visitors_.back()->fd())) speaking.push_back(visitors_.back());
-  }
+  if (const Visitor newcomer = has_newcomer ? admit() : nullptr; newcomer && is_readable(newcomer->fd()))
+    speaking.push_back(newcomer);
   // First, so that a command that has ended has its checkpoint before the next request.
   commands_.settle();
   if (!speaking.empty()) used_ms_ = elapsed_ms();
@@ -137,6 +153,17 @@ void Supervisor::attend() {
   speaking.clear();
   commands_.settle();
   files_->sync_if_due();
+}
+
+// Without a descriptor to spare, the newcomer waits for another caller to leave. With nobody to wait for, the sandbox
+// stops, since not even `stop` could reach it.
+Visitor Supervisor::admit() try {
+  Channel newcomer = accept_caller(listener_);
+  return newcomer ? visitors_.emplace_back(std::make_shared<Channel>(std::move(newcomer))) : nullptr;
+} catch (const Error&) {
+  if (visitors_.empty()) throw;
+  deaf_until_ms_ = elapsed_ms() + 50;
+  return nullptr;
 }
 
 void Supervisor::hear(const Visitor& visitor) {

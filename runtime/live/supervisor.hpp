@@ -19,6 +19,7 @@ class Supervisor {
 
  private:
   void attend();
+  Visitor admit();
   void hear(const Visitor& visitor);
   // Null when the answer is not for now.
   Json obey(const Visitor& visitor, const Json& request);
@@ -28,6 +29,7 @@ class Supervisor {
   Json describe_terms();
   void lend(const Visitor& visitor);
   void check_lifetime(Waits& waits);
+  void check_folder(Waits& waits);
   void stop(const Json& how);
 
   std::int64_t mounted_ns_;
@@ -44,6 +46,8 @@ class Supervisor {
   std::uint64_t started_ms_;
   std::uint64_t used_ms_;
   std::uint64_t cpu_at_use_ms_ = 0;
+  std::uint64_t folder_checked_ms_ = 0;
+  std::uint64_t deaf_until_ms_ = 0;
   // The fields of the `stop` record, once there is a reason for one.
   std::optional<Json> ending_;
 };
