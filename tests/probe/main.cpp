@@ -8,7 +8,7 @@
 
 int main(int argc, char** argv) {
   Verbs verbs = attempts();
-  verbs.merge(hogs());
+  for (Verbs more : {hogs(), confinement(), tracing()}) verbs.merge(more);
   const auto verb = argc > 1 ? verbs.find(argv[1]) : verbs.end();
   if (verb == verbs.end()) {
     std::fputs("probe: unknown verb\n", stderr);
