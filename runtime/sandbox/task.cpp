@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/path.hpp"
+#include "changes/layers.hpp"
 #include "sandbox/console.hpp"
 #include "sandbox/workload.hpp"
 
