@@ -25,4 +25,8 @@ remand_library(runtime/bundle remand_apply PkgConfig::libarchive)
 # Every command settles an interrupted apply first.
 cmake_language(DEFER CALL target_link_libraries remand_cli PUBLIC remand_apply)
 remand_library(tools/batch remand_cli remand_report remand_bundle)
-remand_program(remand-review tools/remand_review remand_batch PkgConfig::libgit2 -static-libstdc++ -static-libgcc)
+# A batch forks four times for each task, and a fork copies the mappings of every shared library. So batches are the
+# launcher's, with a static copy of the part of libarchive that writes. Only the helper reads a bundle.
+find_library(STATIC_ARCHIVE libarchive.a REQUIRED)
+cmake_language(DEFER CALL target_link_libraries remand PRIVATE remand_batch remand_bundle ${STATIC_ARCHIVE})
+remand_program(remand-review tools/remand_review remand_cli remand_report remand_bundle PkgConfig::libgit2 -static-libstdc++ -static-libgcc)

@@ -39,7 +39,7 @@ struct Worker {
   bool has_halted = false;
 };
 
-// What is done once here, no worker does again. libarchive binds its symbols and loads iconv at first use.
+// What is done once here, no worker does again. libarchive loads iconv at first use.
 void prepare_for_forks() {
   preload_rules();
   const Fd nowhere(::open("/dev/null", O_WRONLY | O_CLOEXEC));

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "batch/batch.hpp"
 #include "cli/dispatch.hpp"
 
 namespace remand {
@@ -69,6 +70,7 @@ inline constexpr std::array launcher_subcommands{
     Subcommand{"why", why_line},
     Subcommand{"init", init_line},
     Subcommand{"doctor", doctor_line},
+    Subcommand{"batch", batch_line},
 };
 
 }  // namespace remand

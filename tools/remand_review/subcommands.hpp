@@ -3,7 +3,6 @@
 
 #include <array>
 
-#include "batch/batch.hpp"
 #include "cli/dispatch.hpp"
 #include "remand_review/options.hpp"
 
@@ -20,7 +19,7 @@ CommandLine verify_bundle_line();
 inline constexpr std::array review_subcommands{
     Subcommand{"diff", diff_line},           Subcommand{"review", review_line}, Subcommand{"apply", apply_line},
     Subcommand{"undo", undo_line},           Subcommand{"export", export_line}, Subcommand{"import", import_line},
-    Subcommand{"audit", verify_bundle_line}, Subcommand{"batch", batch_line},
+    Subcommand{"audit", verify_bundle_line},
 };
 
 }  // namespace remand
