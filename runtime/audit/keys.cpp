@@ -54,7 +54,7 @@ std::string read_key_file(const std::string& path) {
   return std::move(*text);
 }
 
-std::string keys_folder(const std::string& state_directory) { return join_path(state_directory, "audit-keys"); }
+std::string keys_folder(const std::string& state_directory) { return join_path(state_directory, keys_folder_name); }
 
 // Of several first users, one wins, and all take its key.
 std::string read_or_make(const std::string& state_directory, std::string_view name,

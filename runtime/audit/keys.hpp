@@ -11,6 +11,8 @@
 namespace remand {
 
 inline constexpr const char* signing_key_variable = "REMAND_SIGNING_KEY";
+// In the state directory.
+inline constexpr const char* keys_folder_name = "audit-keys";
 
 // A public key is 64 hex digits, here and in every file of remand's.
 std::string read_public_key(const std::string& pem_path);

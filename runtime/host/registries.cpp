@@ -10,6 +10,7 @@
 #include "base/dir.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
+#include "base/spawning.hpp"
 
 namespace remand {
 namespace {
@@ -111,12 +112,6 @@ class Finder {
                             "PIP_CONFIG_FILE=/dev/null",
                             "NPM_CONFIG_USERCONFIG=/dev/null",
                             "NPM_CONFIG_UPDATE_NOTIFIER=false"};
-    const auto pointers_to = [](const Strings& texts) {
-      std::vector<char*> pointers;
-      for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
-      pointers.push_back(nullptr);
-      return pointers;
-    };
     Pipe output = make_pipe();
     const pid_t child = ::fork();
     if (child == 0) {

@@ -1,7 +1,6 @@
 #include "referee/approvals.hpp"
 
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -11,6 +10,7 @@
 
 #include "base/digest.hpp"
 #include "base/path.hpp"
+#include "base/spawning.hpp"
 #include "base/units.hpp"
 #include "referee/folder_lock.hpp"
 
@@ -204,21 +204,12 @@ std::optional<std::string> notify(const Strings& command, const std::string& fol
   static std::vector<pid_t> running;
   std::erase_if(running, [](pid_t child) { return ::waitpid(child, nullptr, WNOHANG) != 0; });
 
-  // A file, since a pipe would block on a command that never reads.
-  const Fd input(::memfd_create("question", MFD_CLOEXEC));
-  if (!input || !try_write_all(input, question.dump() + '\n') || ::lseek(input.number(), 0, SEEK_SET) != 0)
-    return std::strerror(errno);
+  const Fd input = file_in_memory(question.dump() + '\n');
   Strings variables{cat("REMAND_REQUEST=", question["id"].text()), cat("REMAND_OWNER=", question["owner"].text())};
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    const std::string_view text = *variable;
-    if (!text.starts_with("REMAND_REQUEST=") && !text.starts_with("REMAND_OWNER=")) variables.emplace_back(text);
+  for (std::string& variable : own_environment()) {
+    if (!variable.starts_with("REMAND_REQUEST=") && !variable.starts_with("REMAND_OWNER="))
+      variables.push_back(std::move(variable));
   }
-  const auto pointers_to = [](const Strings& texts) {
-    std::vector<char*> pointers;
-    for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
-    pointers.push_back(nullptr);
-    return pointers;
-  };
 
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);

@@ -8,18 +8,9 @@
 #include <csignal>
 
 #include "base/error.hpp"
+#include "base/spawning.hpp"
 
 namespace remand {
-namespace {
-
-std::vector<char*> pointers_to(const Strings& words) {
-  std::vector<char*> pointers;
-  for (const auto& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-}  // namespace
 
 ChildProcess::ChildProcess(const Spawn& spawn) {
   posix_spawn_file_actions_t actions;

@@ -1,12 +1,12 @@
 #include "sandbox/secret_source.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/spawning.hpp"
 #include "base/units.hpp"
 
 namespace remand {
@@ -17,19 +17,8 @@ constexpr std::size_t shortest_value = 4;
 constexpr std::size_t longest_value = 64 * kibibyte;
 constexpr std::size_t longest_brokered_value = 16 * kibibyte;
 
-// Unlike a pipe, it has no reader to wait for, and a daemon that inherits it holds nothing up.
-Fd file_in_memory(std::string_view content) {
-  Fd file(::memfd_create("secret", MFD_CLOEXEC));
-  if (!file || !try_write_all(file, content) || ::lseek(file.number(), 0, SEEK_SET) != 0)
-    fail_errno("cannot make a file in memory");
-  return file;
-}
-
 Strings callers_environment(const SecretHolder& holder) {
-  if (holder.environment) return *holder.environment;
-  Strings variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
-  return variables;
+  return holder.environment ? *holder.environment : own_environment();
 }
 
 Strings environment_for(const Secret& secret, const SecretHolder& holder) {
@@ -55,7 +44,7 @@ Strings environment_for(const Secret& secret, const SecretHolder& holder) {
 
 SecretCommand::SecretCommand(const Secret& secret, const HostCommand& command, const SecretHolder& holder,
                              std::string_view input)
-    : program_(printable(command.argv.at(0))), output_(file_in_memory("")) {
+    : program_(printable(command.argv.at(0))), output_(file_in_memory()) {
   const Fd input_file = file_in_memory(input);
   process_ = std::make_unique<ChildProcess>(
       Spawn{command.argv, environment_for(secret, holder), command.directory, input_file, output_});
@@ -63,8 +52,7 @@ SecretCommand::SecretCommand(const Secret& secret, const HostCommand& command, c
 
 std::string SecretCommand::output(int patience_ms) {
   if (const auto failure = process_->end(patience_ms)) fail(code::setup_failed, program_, ' ', *failure);
-  ::lseek(output_.number(), 0, SEEK_SET);
-  return read_all(output_, "the command's output", longest_value + 1);
+  return content_of(output_, longest_value + 1);
 }
 
 std::string checked_value(const Secret& secret, std::string text) {

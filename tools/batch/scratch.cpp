@@ -3,6 +3,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "audit/keys.hpp"
 #include "base/digest.hpp"
 #include "base/error.hpp"
 #include "base/path.hpp"
@@ -13,8 +14,6 @@ namespace remand {
 namespace {
 
 constexpr std::string_view scratch_prefix = "remand-batch-";
-// The name that audit/keys.cpp gives the folder of the signing key.
-constexpr const char* scratch_keys_link = "audit-keys";
 
 void remove_scratch(const Dir& parent, const std::string& name) {
   try {
@@ -28,7 +27,7 @@ void remove_abandoned_scratch(const Dir& parent) {
   for (const auto& [name, is_directory] : parent.list()) {
     const Dir folder = is_directory && name.starts_with(scratch_prefix) ? parent.try_child(name) : Dir();
     // The link is made under the lock, so a folder without it may be one that is just being made.
-    if (folder && folder.status().st_uid == ::geteuid() && folder.status_of(scratch_keys_link) &&
+    if (folder && folder.status().st_uid == ::geteuid() && folder.status_of(keys_folder_name) &&
         ::flock(folder.number(), LOCK_EX | LOCK_NB) == 0)
       remove_scratch(parent, name);
   }
@@ -43,9 +42,9 @@ Scratch::Scratch(const Store& state, const std::string& parent)
   remove_abandoned_scratch(parent_);
   folder_ = parent_.make_child(std::string(name_of(path_)));
   // An audit log looks for its signing key two folders above its sandbox.
-  const std::string keys = join_path(state.path(), scratch_keys_link);
+  const std::string keys = join_path(state.path(), keys_folder_name);
   Dir::create(keys, 0700);
-  if (::flock(folder_.number(), LOCK_EX) != 0 || ::symlinkat(keys.c_str(), folder_.number(), scratch_keys_link) != 0)
+  if (::flock(folder_.number(), LOCK_EX) != 0 || ::symlinkat(keys.c_str(), folder_.number(), keys_folder_name) != 0)
     fail_errno("cannot prepare ", printable(path_));
 }
 

@@ -1,11 +1,11 @@
 #include "batch/slurm_commands.hpp"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/spawning.hpp"
 #include "sandbox/child_process.hpp"
 
 namespace remand {
@@ -17,29 +17,21 @@ constexpr int slurm_patience_ms = 180'000;
 // The controller stores sbatch's environment with the job. SQUEUE_* and SCANCEL_* would narrow what is seen.
 Strings environment_for_slurm(std::string_view program) {
   Strings kept;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view name = split(*entry, '=')[0];
+  for (const std::string& entry : own_environment()) {
+    const std::string_view name = split(entry, '=')[0];
     if (contains({"PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER"}, name) ||
         (program == "sbatch" &&
          contains({"SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QOS", "SBATCH_RESERVATION", "SBATCH_CONSTRAINT"},
                   name)))
-      kept.emplace_back(*entry);
+      kept.emplace_back(entry);
   }
   return kept;
 }
 
-Fd stream_in_memory(std::string_view content = "") {
-  Fd file(::memfd_create("slurm", MFD_CLOEXEC));
-  if (!file) fail_errno("cannot make a file in memory");
-  write_all(file, content, "a job's script");
-  ::lseek(file.number(), 0, SEEK_SET);
-  return file;
-}
-
 std::string ask_slurm(const Strings& argv, std::string_view input = "") {
-  const Fd given = stream_in_memory(input);
-  const Fd output = stream_in_memory();
-  const Fd errors = stream_in_memory();
+  const Fd given = file_in_memory(input);
+  const Fd output = file_in_memory();
+  const Fd errors = file_in_memory();
   // In a session of its own, so that Ctrl-C cannot leave it open whether a job was submitted.
   ChildProcess process({.argv = argv,
                         .environment = environment_for_slurm(argv[0]),
@@ -49,9 +41,7 @@ std::string ask_slurm(const Strings& argv, std::string_view input = "") {
                         .errors = errors,
                         .has_own_session = true});
   const auto failure = process.end(slurm_patience_ms);
-  const Fd& answer = failure ? errors : output;
-  ::lseek(answer.number(), 0, SEEK_SET);
-  std::string text = read_all(answer, argv[0]);
+  std::string text = content_of(failure ? errors : output);
   if (!failure) return text;
   std::replace(text.begin(), text.end(), '\n', ' ');
   fail(code::setup_failed, argv[0], ' ', *failure, ": ", trim(text));

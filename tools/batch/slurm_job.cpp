@@ -13,6 +13,7 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
+#include "base/spawning.hpp"
 #include "batch/pool.hpp"
 #include "cli/selection.hpp"
 
@@ -82,13 +83,11 @@ void post_result(const Dir& inbox, std::string_view line, const std::string& bun
 }  // namespace
 
 std::string write_job_brief(const Dir& run, const BatchTerms& terms, const std::optional<std::string>& node_directory) {
-  Strings environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
   Json options = Json::array();
   for (const auto& [name, values] : terms.options.given)
     options.push(Json::object({{"name", name}}).set_byte_list("values", values));
   Json brief = Json::object({{"version", job_brief_version}, {"options", options}});
-  brief.set_byte_list("environment", environment)
+  brief.set_byte_list("environment", own_environment())
       .set_byte_list("hidden", terms.hidden)
       .set_bytes("directory", current_directory())
       .set_bytes("node_directory", node_directory.value_or(""));

@@ -8,17 +8,17 @@
 #include "base/own_programs.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
+#include "base/spawning.hpp"
 #include "cli/output.hpp"
 #include "sandbox/result.hpp"
 
 namespace remand {
 
 void hand_over_to_helper(const Strings& words) {
-  std::string helper = program_beside("remand-review");
-  std::vector<char*> argv{helper.data()};
-  for (const auto& word : words) argv.push_back(const_cast<char*>(word.c_str()));
-  argv.push_back(nullptr);
-  if (helper != real_path("/proc/self/exe")) ::execv(helper.c_str(), argv.data());
+  const std::string helper = program_beside("remand-review");
+  Strings argv = words;
+  argv.insert(argv.begin(), helper);
+  if (helper != real_path("/proc/self/exe")) ::execv(helper.c_str(), pointers_to(argv).data());
   fail_errno("cannot run ", printable(helper), ", which belongs beside remand");
 }
 

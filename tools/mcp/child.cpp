@@ -1,7 +1,6 @@
 #include "mcp/child.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,6 +9,7 @@
 #include <csignal>
 
 #include "base/error.hpp"
+#include "base/spawning.hpp"
 #include "base/waits.hpp"
 
 namespace remand::mcp {
@@ -21,10 +21,7 @@ constexpr std::uint64_t progress_tick_ms = 250;
 // Made before the fork: another thread may hold the allocator's lock at that moment.
 class Words {
  public:
-  explicit Words(Strings words) : words_(std::move(words)) {
-    for (std::string& word : words_) pointers_.push_back(word.data());
-    pointers_.push_back(nullptr);
-  }
+  explicit Words(Strings words) : words_(std::move(words)), pointers_(pointers_to(words_)) {}
   Words(const Words&) = delete;
   char* const* pointers() const { return pointers_.data(); }
 
@@ -42,25 +39,11 @@ Strings command_line(const std::string& program, Strings words) {
 Strings environment_for(const Call& call) {
   constexpr std::string_view prefix = "TRACEPARENT=";
   const std::string trace = printable(call.params()["_meta"]["traceparent"].text().substr(0, 256));
-  Strings variables;
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (trace.empty() || !std::string_view(*variable).starts_with(prefix)) variables.emplace_back(*variable);
-  }
-  if (!trace.empty()) variables.push_back(cat(prefix, trace));
+  Strings variables = own_environment();
+  if (trace.empty()) return variables;
+  std::erase_if(variables, [&](const std::string& variable) { return variable.starts_with(prefix); });
+  variables.push_back(cat(prefix, trace));
   return variables;
-}
-
-// A file takes any amount at once, which a pipe does not.
-Fd memory_file(std::string_view content = {}) {
-  Fd file(::memfd_create("remand-mcp", MFD_CLOEXEC));
-  if (!file || !try_write_all(file, content) || ::lseek(file.number(), 0, SEEK_SET) != 0)
-    fail_errno("cannot make a file in memory");
-  return file;
-}
-
-std::string content_of(const Fd& file) {
-  ::lseek(file.number(), 0, SEEK_SET);
-  return read_all(file, "a command's answer");
 }
 
 class Child {
@@ -109,9 +92,9 @@ void Exit::require_success() const {
 
 Exit invoke(const std::string& program, const Invocation& invocation, Call& call) {
   if (invocation.is_cancellable && is_readable(call.cancellation())) throw Cancelled();
-  const Fd input = memory_file(invocation.input);
-  const Fd errors = memory_file();
-  const Fd result = memory_file();
+  const Fd input = file_in_memory(invocation.input);
+  const Fd errors = file_in_memory();
+  const Fd result = file_in_memory();
   Pipe output = make_pipe();
   Child child(Words(command_line(program, invocation.words)), Words(environment_for(call)),
               {input, output.write_end, invocation.joins_streams ? output.write_end : errors, result});

@@ -3,6 +3,7 @@
 
 #include "base/path.hpp"
 #include "base/process.hpp"
+#include "base/spawning.hpp"
 #include "base/units.hpp"
 #include "cli/manifest_options.hpp"
 #include "cli/output.hpp"
@@ -102,9 +103,7 @@ class Granting {
     Json request = Json::object(
         {{"op", "grant"}, {"fragment", fragment_}, {"origin", origin_}, {"about", about_caller(arguments_)}});
     if (for_ms_) request.set("for_ms", *for_ms_);
-    Strings environment;
-    for (char** variable = environ; fragment_.find("secrets") != nullptr && *variable != nullptr; ++variable)
-      environment.emplace_back(*variable);
+    const Strings environment = fragment_.find("secrets") != nullptr ? own_environment() : Strings();
     channel.call(request.set_bytes("folder", folder_path_)
                      .set_bytes("home", caller_.home)
                      .set_byte_list("environment", environment));

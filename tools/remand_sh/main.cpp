@@ -1,5 +1,4 @@
 // `remand-sh`: stands in for a shell, and runs each command in a live sandbox. It never runs a shell on the host.
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
@@ -8,6 +7,7 @@
 #include "base/own_programs.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
+#include "base/spawning.hpp"
 #include "cli/dispatch.hpp"
 #include "cli/manifest_options.hpp"
 #include "cli/output.hpp"
@@ -77,15 +77,8 @@ Choice choose_sandbox(const Store& store, const std::string& owner, const std::s
   return {"sh:" + real_path_so_far(load_manifest(manifest_request_from({}, find_caller())).workspace.path), here};
 }
 
-Fd memory_file() {
-  Fd file(::memfd_create("remand-sh", MFD_CLOEXEC));
-  if (!file) fail_errno("cannot make a file in memory");
-  return file;
-}
-
 Json read_answer(const Fd& file) {
-  ::lseek(file.number(), 0, SEEK_SET);
-  const std::string text = read_all(file, "remand's answer");
+  const std::string text = content_of(file);
   if (text.empty()) fail(code::system, "remand ended without an answer");
   return Json::parse(text, "remand's answer", code::system);
 }
@@ -95,12 +88,10 @@ std::string start(const Choice& choice, const Store& store) {
   const std::string launcher = program_beside("remand");
   // It may have been relative to this directory.
   ::setenv("REMAND_STATE_DIR", store.path().c_str(), 1);
-  Strings environment;
-  for (char** variable = environ; *variable != nullptr; ++variable) environment.emplace_back(*variable);
-  const Fd nothing = memory_file();
-  const Fd answer = memory_file();
+  const Fd nothing = file_in_memory();
+  const Fd answer = file_in_memory();
   ChildProcess({.argv = {launcher, "start", "--json", "--quiet", "--key=" + choice.key},
-                .environment = environment,
+                .environment = own_environment(),
                 .directory = choice.directory,
                 .input = nothing,
                 .output = answer,
@@ -151,7 +142,7 @@ int run_shell(const Strings& words) {
 
   Strings options{"--id", id, "--cwd", here};
   if (!applies) return exec_in(options, command_for(words));
-  const Fd result = memory_file();
+  const Fd result = file_in_memory();
   options.push_back(cat("--result=/dev/fd/", result.number()));
   const int status = exec_in(options, command_for(words));
   if (read_answer(result)["outcome"].text() != "exited") {
