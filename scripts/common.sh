@@ -51,10 +51,10 @@ need_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${chosen[@]}" >/dev/null
 }
 
-# Installs the packages in scripts/packages/PURPOSE-*.txt.
+# Installs the packages in scripts/packages/PURPOSE.txt.
 need_listed_packages() {
   local listed
-  mapfile -t listed < <(grep -hv '^#' scripts/packages/"$1"-*.txt)
+  mapfile -t listed < <(grep -hv '^#' scripts/packages/"$1".txt)
   need_packages "${listed[@]}"
 }
 
