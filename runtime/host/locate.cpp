@@ -9,6 +9,7 @@
 #include "base/dir.hpp"
 #include "base/error.hpp"
 #include "base/path.hpp"
+#include "base/shortage.hpp"
 #include "host/mount_table.hpp"
 
 namespace remand {
@@ -37,7 +38,7 @@ void expand(const std::string& path, std::span<const std::string_view> parts, St
 std::optional<Located> locate_link(const std::string& link) {
   std::array<char, PATH_MAX> text;
   const ssize_t length = ::readlink(link.c_str(), text.data(), text.size());
-  if (length <= 0) return std::nullopt;
+  if (!is_found(length > 0, link)) return std::nullopt;
   const std::string destination(text.data(), length);
   return locate(destination.starts_with('/') ? destination : join_path(parent_of(link), destination));
 }
@@ -51,7 +52,7 @@ bool Located::escapes_from(std::string_view tree) const {
 
 std::optional<Located> locate(const std::string& absolute) {
   Status status{};
-  if (::stat(absolute.c_str(), &status) != 0) return std::nullopt;
+  if (!is_found(::stat(absolute.c_str(), &status) == 0, absolute)) return std::nullopt;
   Located located{.found = {.path = "/", .mode = status.st_mode, .device = status.st_dev}};
   std::string& path = located.found.path;
   if (open_resolved(FdView(AT_FDCWD), absolute.c_str(), O_PATH, RESOLVE_NO_SYMLINKS)) {
@@ -81,7 +82,7 @@ HostPath adopt(Located located, HostFacts& facts) {
 
 std::optional<mode_t> mode_at(const std::string& path) {
   Status status{};
-  if (::lstat(path.c_str(), &status) != 0) return std::nullopt;
+  if (!is_found(::lstat(path.c_str(), &status) == 0, path)) return std::nullopt;
   return status.st_mode;
 }
 

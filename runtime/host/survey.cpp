@@ -8,6 +8,7 @@
 #include "base/dir.hpp"
 #include "base/error.hpp"
 #include "base/path.hpp"
+#include "base/shortage.hpp"
 #include "host/caller.hpp"
 #include "host/git_settings.hpp"
 #include "host/knowledge.hpp"
@@ -41,8 +42,8 @@ void survey_home(HostFacts& facts) {
   std::string path = located ? located->found.path : normalise_path(caller.home);
   // Service accounts are given "/", "/bin" or "/usr/sbin" for a home, which must not be covered.
   Status status{};
-  const bool is_own =
-      located && ::stat(path.c_str(), &status) == 0 && status.st_uid == caller.ids.user && caller.ids.user != 0;
+  const bool is_own = located && is_found(::stat(path.c_str(), &status) == 0, path) &&
+                      status.st_uid == caller.ids.user && caller.ids.user != 0;
   const bool covers_system = std::any_of(facts.system.begin(), facts.system.end(), [&](const auto& tree) {
     return is_within(tree.path, path) || (is_within(path, tree.path) && !is_own);
   });
@@ -168,7 +169,7 @@ void survey_environment(const Manifest& manifest, HostFacts& facts) {
 
 dev_t device_of(std::string path) {
   Status status{};
-  while (::stat(path.c_str(), &status) != 0 && path != "/") path = parent_of(path);
+  while (!is_found(::stat(path.c_str(), &status) == 0, path) && path != "/") path = parent_of(path);
   return status.st_dev;
 }
 
@@ -225,7 +226,8 @@ Strings readable_credentials(const HostFacts& facts, const Plan& plan) {
 
 int landlock_abi() {
   constexpr unsigned ask_for_version = 1;
-  return static_cast<int>(std::max(0L, ::syscall(SYS_landlock_create_ruleset, nullptr, 0, ask_for_version)));
+  const long version = ::syscall(SYS_landlock_create_ruleset, nullptr, 0, ask_for_version);
+  return is_found(version > 0, "Landlock's version") ? static_cast<int>(version) : 0;
 }
 
 }  // namespace remand

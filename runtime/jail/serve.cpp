@@ -1,5 +1,6 @@
 // Init's life once the jail stands. It has no more rights than the workload.
 #include <poll.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,16 +30,15 @@ class Init {
     sigset_t all;
     ::sigfillset(&all);
     ::sigprocmask(SIG_SETMASK, &all, nullptr);
-    const Fd exits = listen_for_signals({SIGCHLD});
 
-    std::array<pollfd, 3> watched{{{exits.number(), POLLIN, 0},
-                                   {brief_.control.number(), POLLIN, 0},
-                                   {brief_.network_channel.number(), POLLIN, 0}}};
+    std::array<pollfd, 3> watched{
+        {{-1, POLLIN, 0}, {brief_.control.number(), POLLIN, 0}, {brief_.network_channel.number(), POLLIN, 0}}};
     for (;;) {
+      watched[0].fd = exits_.number();
       if (::poll(watched.data(), watched.size(), -1) <= 0) continue;
       if (watched[2].revents != 0 && !serve_socket_request(brief_.network_channel)) watched[2].fd = -1;
 
-      if (watched[0].revents != 0 && next_signal(exits) != 0) reap();
+      if (watched[0].revents != 0 && next_signal(exits_) != 0) reap();
       if (is_finished_) return end_everything();
       if (watched[1].revents != 0 && !obey()) return end_everything();
     }
@@ -78,9 +78,17 @@ class Init {
     }
   }
 
+  // With the first job, so that a failure has somebody to be reported to.
+  bool listen_for_exits() {
+    sigset_t exit{};
+    ::sigaddset(&exit, SIGCHLD);
+    if (!exits_) exits_ = Fd(::signalfd(-1, &exit, SFD_CLOEXEC | SFD_NONBLOCK));
+    return static_cast<bool>(exits_);
+  }
+
   // True in the child.
   bool fork_job(const Job& job, FdView cgroup) {
-    const pid_t child = cgroup ? fork_into(cgroup) : ::fork();
+    const pid_t child = !listen_for_exits() ? -1 : cgroup ? fork_into(cgroup) : ::fork();
     if (child < 0) tell({.kind = Kind::fault, .job = job.id, .fault = {Stage::fork, 0, errno}});
     if (child > 0) jobs_.insert_or_assign(child, job);
     return child == 0;
@@ -151,6 +159,7 @@ class Init {
   }
 
   const InitBrief& brief_;
+  Fd exits_;
   std::map<pid_t, Job> jobs_;
   // The supervisor hears of their end once all that they kept is dead too.
   std::vector<Message> killed_keepers_;

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
+#include "base/shortage.hpp"
 
 namespace remand {
 namespace {
@@ -17,12 +18,14 @@ std::string records_folder(const std::string& state_directory) { return join_pat
 
 std::string record_name(const ManifestFile& file) { return sha256_hex(cat(file.real_path, '\0', file.sha256)); }
 
-bool exists(const std::string& path) { return ::faccessat(AT_FDCWD, path.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0; }
+bool exists(const std::string& path) {
+  return is_found(::faccessat(AT_FDCWD, path.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0, path);
+}
 
 // A state directory that somebody else filled must not vouch for anything.
 bool is_own(const std::string& path) {
   Status status{};
-  return ::lstat(path.c_str(), &status) == 0 && status.st_uid == ::geteuid();
+  return is_found(::lstat(path.c_str(), &status) == 0, path) && status.st_uid == ::geteuid();
 }
 
 Strings untrusted_trees(const Manifest& manifest, const std::string& current_directory) {

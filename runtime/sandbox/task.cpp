@@ -26,7 +26,7 @@ void remove_volatile_marks(const Dir& sandbox, const std::vector<Layer>& layers)
   }
 }
 
-CommandResult run_command(Sandbox& sandbox, const Strings& argv, bool capture) {
+CommandResult attend_command(Sandbox& sandbox, const Strings& argv, bool capture, bool& may_have_run) {
   Workload workload(sandbox);
   Job& job = workload.spare();
   const auto forward = [&](int number) {
@@ -44,6 +44,7 @@ CommandResult run_command(Sandbox& sandbox, const Strings& argv, bool capture) {
   Relay& relay = console.relay();
   relay.signals().output_limit = sandbox.blueprint().limits.output_bytes.value_or(UINT64_MAX);
   job.launch({argv}, relay.command_ends(), relay.terminal_index());
+  may_have_run = true;
   relay.close_command_ends();
   // The command's process needs a moment before it asks for anything.
   remove_volatile_marks(sandbox.folder().dir, sandbox.blueprint().plan.layers);
@@ -56,6 +57,7 @@ CommandResult run_command(Sandbox& sandbox, const Strings& argv, bool capture) {
     job.exceed(console.overrun());
     if (job.take_stop()) console.hear_stop();
   }
+  may_have_run = !result.failure;
   if (result.failure) throw Error(*result.failure);
   const JailUsage reaped = sandbox.halt();
   console.finish(result);
@@ -64,6 +66,16 @@ CommandResult run_command(Sandbox& sandbox, const Strings& argv, bool capture) {
   sandbox.infer_denials(relay.signals().complaints.take(), result.missed_paths, job.order().directory, {});
   job.conclude(reaped);
   return std::move(result);
+}
+
+CommandResult run_command(Sandbox& sandbox, const Strings& argv, bool capture) {
+  bool may_have_run = false;
+  try {
+    return attend_command(sandbox, argv, capture, may_have_run);
+  } catch (const Error& error) {
+    if (may_have_run) throw;
+    throw NeverRan(error);
+  }
 }
 
 }  // namespace

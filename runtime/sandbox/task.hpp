@@ -3,10 +3,16 @@
 
 #include <functional>
 
+#include "base/error.hpp"
 #include "sandbox/result.hpp"
 #include "sandbox/sandbox.hpp"
 
 namespace remand {
+
+// A failure of `run_task` after which the sandbox holds nothing worth keeping.
+struct NeverRan : Error {
+  explicit NeverRan(const Error& cause) : Error(cause) {}
+};
 
 struct TaskReport {
   CommandResult outcome;

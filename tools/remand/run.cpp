@@ -2,9 +2,11 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "cli/helper.hpp"
 #include "cli/output.hpp"
+#include "cli/selection.hpp"
 #include "cli/task_order.hpp"
 #include "remand/running.hpp"
 #include "remand/subcommands.hpp"
@@ -48,6 +50,7 @@ class Task {
       return run_in_sandbox();
     } catch (const Error& error) {
       say(error.what());
+      if (dynamic_cast<const NeverRan*>(&error) != nullptr) discard();
       if (id_) say(cat("what the command wrote is kept: remand diff ", *id_));
       outlet_.deliver(describe_failure(error).set("id", id_));
       return exit_failed;
@@ -55,6 +58,13 @@ class Task {
   }
 
  private:
+  void discard() try {
+    const Store store = open_store();
+    if (const auto folder = store.open(std::exchange(id_, {}).value_or(""))) store.remove(*folder);
+  } catch (const Error& error) {
+    say(error.what());
+  }
+
   int run_in_sandbox() {
     auto [caller, store, requester, manifest] = order_from(arguments_, command_from(arguments_, arguments_.operands));
     Sandbox sandbox(store, make_blueprint(std::move(manifest), caller, store), requester);
