@@ -1,0 +1,99 @@
+// What a caller writes to the control socket of a real live sandbox. A line that starts with "+" comes with three
+// descriptors, and an empty one waits a moment for an answer.
+#include <atomic>
+#include <memory>
+#include <thread>
+
+#include "live/supervisor.hpp"
+#include "premises.hpp"
+
+namespace remand {
+namespace {
+
+constexpr std::string_view terms = R"({"host": {"toolchains": false, "caches": false}, "budgets":
+  {"wall": "1s", "processes": 64, "memory": "2GiB", "disk": "16MiB", "output": "1MiB"}})";
+
+class LiveSandbox {
+ public:
+  LiveSandbox() {
+    Blueprint blueprint = premises_.plan(terms, "0123456789ab");
+    const Requester requester{.directory = premises_.workspace(), .key = "key"};
+    SandboxFolder made = premises_.store().create(blueprint.id);
+    made.write(record_file_name, make_record(blueprint, requester));
+    made.write(ending_file_name, Json::object({{"outcome", still_running}}));
+    folder = {made.id, made.path, Dir::open(made.path)};
+    auto supervisor = std::make_unique<Supervisor>(premises_.store(), std::move(blueprint), requester, std::move(made));
+    log.emplace(folder);
+    thread_ = std::thread([own = std::move(supervisor)]() mutable {
+      own->serve();
+      own.reset();
+    });
+  }
+
+  ~LiveSandbox() {
+    if (const Channel channel = connect_to_supervisor(folder.dir)) channel.send(Json::object({{"op", "stop"}}));
+    thread_.join();
+    expect(!check_audit_chain(folder.dir).fault, "the log verifies");
+    premises_.check_host();
+  }
+
+ private:
+  Premises premises_;
+  std::thread thread_;
+
+ public:
+  SandboxFolder folder;
+  std::optional<LogTail> log;
+};
+
+Json parsed(std::string_view line) try {
+  return Json::parse(line.substr(line.starts_with('+') ? 1 : 0), "a request", code::usage);
+} catch (const Error&) {
+  return {};
+}
+
+// A secret can come from a command, which runs on the host. The caller is trusted with that, and a fuzzer is not.
+bool names_a_command(const Json& value) {
+  return value.find("command") != nullptr || std::any_of(value.items().begin(), value.items().end(), names_a_command);
+}
+
+void say(const Channel& channel, std::string_view line) {
+  if (line.empty()) return static_cast<void>(is_readable(channel.fd(), 100));
+  if (!line.starts_with('+')) return static_cast<void>(try_write_all(channel.fd(), cat(line, '\n')));
+  const Pipe pipe = make_pipe();
+  channel.send(parsed(line), {pipe.read_end, pipe.write_end, pipe.write_end});
+}
+
+}  // namespace
+
+void fuzz(std::string_view input) {
+  static std::unique_ptr<LiveSandbox> sandbox;
+  static int inputs = 0;
+  auto lines = split(input, '\n');
+  lines.resize(std::min<std::size_t>(lines.size(), 12));
+  bool may_stop = false;
+  for (const auto line : lines) {
+    const Json request = parsed(line);
+    if (names_a_command(request)) return;
+    may_stop = may_stop || request["op"].text() == "stop";
+  }
+  if (!sandbox) sandbox = std::make_unique<LiveSandbox>();
+
+  Channel channel = connect_to_supervisor(sandbox->folder.dir);
+  for (const auto line : lines) say(channel, line);
+  ::shutdown(channel.fd().number(), SHUT_WR);
+  while (const auto answer = channel.receive()) {
+    const Json& error = (*answer)["error"];
+    expect(answer->is(Json::Kind::object), "an answer is an object");
+    expect(error.is(Json::Kind::null) || (!error["code"].text().empty() && !error["message"].text().empty()),
+           "a refusal has a code and a cause");
+  }
+  if (!may_stop) {
+    Channel next = connect_to_supervisor(sandbox->folder.dir);
+    expect(next && next.call(Json::object({{"op", "ps"}})).find("foreground") != nullptr, "the next caller is served");
+    expect(!contains(sandbox->log->read(), "stop"), "only a stop is logged as one");
+  }
+  if (may_stop || ++inputs % 300 == 0) sandbox.reset();
+}
+
+}  // namespace remand
