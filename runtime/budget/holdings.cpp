@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/units.hpp"
 #include "budget/census.hpp"
@@ -114,11 +115,12 @@ NamelessFiles find_nameless_files(const ProcessTree& tree, dev_t tmpfs, std::int
       found.disk_bytes += bytes;
     }
   };
+  pid_t last = 0;
   for (const auto& threads : tree) {
-    for (std::size_t at = 0; at < threads.size(); ++at) {
-      // A thread can have descriptors of its own.
-      if (at != 0 && compare(threads[at - 1], threads[at], KCMP_FILES) == 0) continue;
-      for (const Status& file : open_files_of(proc, threads[at])) count(file);
+    for (const pid_t thread : threads) {
+      // A thread can have descriptors of its own, and gVisor's processes share theirs.
+      if (compare(std::exchange(last, thread), thread, KCMP_FILES) == 0) continue;
+      for (const Status& file : open_files_of(proc, thread)) count(file);
     }
   }
   return found;

@@ -59,6 +59,11 @@ Watchdog::Watchdog(const Limits& limits, WatchedSandbox sandbox)
   at_start_ = temporary_space();
   const bool kernel_throttles = sandbox_.cgroup != nullptr && sandbox_.cgroup->limits_cpus();
   if (limits.millicpus && !kernel_throttles) throttle_.emplace(*limits.millicpus);
+  if (sandbox_.guest == nullptr) return;
+  proc_ = Dir(duplicate(sandbox_.root)).child("proc");
+  meter_.add(proc_, take_census(proc_, UINT32_MAX), 0);
+  boot_cpu_us_ = meter_.total_us();
+  boot_memory_bytes_ = exact_memory();
 }
 
 Watchdog::TemporarySpace Watchdog::temporary_space() const {
@@ -120,7 +125,7 @@ void Watchdog::check_at_end(Ward& ward, bool has_succeeded) {
   // What the command itself had open is gone.
   nameless_ = {};
   look_due_ms_ = limits_.disk_bytes ? 0 : elapsed_ms() + shortest_interval_ms;
-  const auto overrun = inspect();
+  const auto overrun = inspect(true);
   blame(overrun);
   if (!overrun && !ward.overrun) ward.overrun = disk_.check_at_end();
 }
@@ -132,7 +137,7 @@ void Watchdog::blame(const std::optional<Overrun>& overrun) {
     return ward->killed_ms ? elapsed_ms() - *ward->killed_ms < patience_with_the_dying_ms : ward->overrun.has_value();
   };
   if (!overrun || std::any_of(wards_.begin(), wards_.end(), is_dying)) return;
-  if (wards_.size() > 1 && overrun->budget == "processes") share_out(UINT32_MAX);
+  if (wards_.size() > 1 && overrun->budget == "processes" && sandbox_.guest == nullptr) share_out(UINT32_MAX);
   const auto share_of = [&](const Ward* ward) {
     return overrun->budget == "memory"      ? ward->resident_bytes
            : overrun->budget == "processes" ? ward->threads
@@ -149,10 +154,13 @@ void Watchdog::blame(const std::optional<Overrun>& overrun) {
   if (culprit != nullptr) culprit->overrun = overrun;
 }
 
-std::optional<Overrun> Watchdog::inspect() {
+std::optional<Overrun> Watchdog::inspect(bool is_final) {
   const std::uint64_t earlier_ms = std::exchange(checked_ms_, elapsed_ms());
   interval_us_ = (checked_ms_ - earlier_ms) * 1000;
-  if (auto overrun = sandbox_.cgroup != nullptr ? read_cgroup() : count_processes()) return overrun;
+  if (auto overrun = sandbox_.cgroup != nullptr  ? read_cgroup()
+                     : sandbox_.guest != nullptr ? count_in_guest(is_final)
+                                                 : count_processes())
+    return overrun;
   if (auto overrun = check_cpu()) return overrun;
 
   has_run_since_look_ = has_run_since_look_ || was_active_;
@@ -208,6 +216,21 @@ std::optional<Overrun> Watchdog::count_processes() {
   return std::nullopt;
 }
 
+// The host's processes are the guest kernel's, so its work for a command is a part of that command's time.
+std::optional<Overrun> Watchdog::count_in_guest(bool is_final) {
+  const Census census = take_census(proc_, UINT32_MAX);
+  was_active_ = meter_.add(proc_, census, interval_us_) || census.has_busy_process || is_final;
+  cpu_us_ = meter_.total_us() - boot_cpu_us_;
+  const std::uint64_t threads = sandbox_.guest->apportion(wards_, cpu_us_, is_final);
+  resident_bytes_ = 0;
+  for (Ward* ward : wards_) {
+    ward->peaks.peak_processes = std::max(ward->peaks.peak_processes, threads);
+    resident_bytes_ += ward->resident_bytes;
+  }
+  if (threads > limits_.processes) return Overrun{"processes", cat(limits_.processes), cat(threads)};
+  return std::nullopt;
+}
+
 std::optional<Overrun> Watchdog::check_cpu() {
   for (Ward* ward : wards_) {
     if (limits_.cpu_ms && ward->cpu_us / 1000 > *limits_.cpu_ms && !ward->overrun)
@@ -228,15 +251,23 @@ void Watchdog::look_for_nameless_files() {
   look_due_ms_ = elapsed_ms() + std::min(longest_interval_ms, (own_cpu_us() - began_us) * 50 / 1000);
 }
 
+std::uint64_t Watchdog::exact_memory() {
+  look_for_nameless_files();
+  return nameless_.memfd_bytes + mapped_bytes(processes_below(sandbox_.init), nameless_).value_or(resident_bytes_);
+}
+
 std::optional<Overrun> Watchdog::check_memory(TemporarySpace temporary) {
   const std::uint64_t parked =
       temporary.bytes + temporary.names * memory_per_name + system_v_bytes(sandbox_.system_v_table);
   memory_bytes_ = parked + nameless_.memfd_bytes + resident_bytes_;
   // That sum counts shared pages more than once. The exact one walks every page table.
-  if (memory_bytes_ > limits_.memory_bytes) {
-    look_for_nameless_files();
-    memory_bytes_ = parked + nameless_.memfd_bytes +
-                    mapped_bytes(processes_below(sandbox_.init), nameless_).value_or(resident_bytes_);
+  if (sandbox_.guest != nullptr) {
+    // Each page of a guest's is in its kernel's one file, and in several processes too.
+    if (was_active_ || parked + guest_memory_bytes_ > limits_.memory_bytes)
+      guest_memory_bytes_ = left_of(exact_memory(), boot_memory_bytes_);
+    memory_bytes_ = parked + guest_memory_bytes_;
+  } else if (memory_bytes_ > limits_.memory_bytes) {
+    memory_bytes_ = parked + exact_memory();
   }
   for (Ward* ward : wards_) ward->peaks.peak_memory_bytes = std::max(ward->peaks.peak_memory_bytes, memory_bytes_);
   if (memory_bytes_ <= limits_.memory_bytes) return std::nullopt;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "budget/census.hpp"
 #include "budget/cgroup.hpp"
@@ -11,6 +12,17 @@
 #include "budget/throttle.hpp"
 
 namespace remand {
+
+struct Ward;
+
+// For a sandbox whose processes the host cannot tell apart, because they run on a kernel of their own.
+class Apportioner {
+ public:
+  virtual ~Apportioner() = default;
+  // Gives each ward its threads, its resident bytes and its part of the CPU time so far. Returns the number of all
+  // threads. Unless `is_final`, the figures may be one look old.
+  virtual std::uint64_t apportion(std::span<Ward* const> wards, std::uint64_t cpu_us, bool is_final) = 0;
+};
 
 struct WatchedSandbox {
   pid_t init;
@@ -22,6 +34,8 @@ struct WatchedSandbox {
   // Null when there is none.
   const SandboxCgroup* cgroup;
   std::function<void(int)> signal_all;
+  // Null when there is none.
+  Apportioner* guest = nullptr;
 };
 
 // One command and all that it started.
@@ -63,6 +77,8 @@ class Watchdog {
   void check_at_end(Ward& ward, bool has_succeeded);
   std::optional<Overrun> admit_preallocation(std::uint64_t bytes) { return disk_.admit(bytes); }
 
+  // For an overrun whose command is not known.
+  void blame(const std::optional<Overrun>& overrun);
   // The workload is stopped by the throttle, and not by a person.
   bool has_stopped_workload() const { return throttle_ && throttle_->is_stopped(); }
   Usage usage(const Ward& ward) const;
@@ -75,11 +91,12 @@ class Watchdog {
   };
 
   TemporarySpace temporary_space() const;
-  std::optional<Overrun> inspect();
+  std::optional<Overrun> inspect(bool is_final = false);
   std::optional<Overrun> read_cgroup();
   std::optional<Overrun> count_processes();
+  std::optional<Overrun> count_in_guest(bool is_final);
+  std::uint64_t exact_memory();
   Census share_out(std::uint64_t most_threads);
-  void blame(const std::optional<Overrun>& overrun);
   void empty_shared_memory() const;
   std::optional<Overrun> check_cpu();
   std::optional<Overrun> check_memory(TemporarySpace temporary);
@@ -108,6 +125,10 @@ class Watchdog {
   std::vector<Ward*> wards_;
   std::uint64_t own_processes_ = 0;
   std::uint64_t refused_forks_ = 0;
+  // What a guest kernel had used before its first command.
+  std::uint64_t boot_cpu_us_ = 0;
+  std::uint64_t boot_memory_bytes_ = 0;
+  std::uint64_t guest_memory_bytes_ = 0;
 };
 
 }  // namespace remand

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/fd.hpp"
+#include "jail/lodger.hpp"
 
 namespace remand {
 
@@ -18,6 +19,8 @@ struct JailBounds {
   FdView init_cgroup;
   FdView user_namespace;
   FdView cgroup_namespace;
+  // Null when init runs the commands itself.
+  Lodger* lodger = nullptr;
 };
 
 // Returns as fork(2) does.

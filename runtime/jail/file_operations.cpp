@@ -120,8 +120,8 @@ std::string exact(const std::string& path) {
   return real_path_so_far(path.starts_with('/') ? path : join_path(current_directory(), path));
 }
 
-void move_path(const std::string& from, const std::string& to) {
-  if (S_ISDIR(status_of(from).st_mode)) {
+void move_path(const std::string& from, const std::string& to, Renames renames) {
+  if (renames == Renames::repaired_here && S_ISDIR(status_of(from).st_mode)) {
     if (::rename(from.c_str(), to.c_str()) == 0) return;
     require(errno == EXDEV, to);
     make_renameable(exact(from));
@@ -132,7 +132,7 @@ void move_path(const std::string& from, const std::string& to) {
   remove_path(from, true);
 }
 
-void run(const std::string& operation, std::string_view letters, const Strings& paths) {
+void run(const std::string& operation, std::string_view letters, const Strings& paths, Renames renames) {
   const auto has = [&](char letter) { return letters.find(letter) != std::string_view::npos; };
   const std::string& path = paths.at(0);
   const std::string& last = paths.back();
@@ -156,7 +156,7 @@ void run(const std::string& operation, std::string_view letters, const Strings& 
       if (!has('f') || ::faccessat(AT_FDCWD, each.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0) remove_path(each, has('r'));
     }
   } else if (operation == "mv") {
-    move_path(path, last);
+    move_path(path, last, renames);
   } else {
     if (is_within(exact(last), exact(path))) refuse(EINVAL, last);
     copy_path(path, last, has('r'));
@@ -165,9 +165,9 @@ void run(const std::string& operation, std::string_view letters, const Strings& 
 
 }  // namespace
 
-int run_file_operation(const Strings& words) noexcept {
+int run_file_operation(const Strings& words, Renames renames) noexcept {
   try {
-    run(words.at(0), words.at(1), {words.begin() + 2, words.end()});
+    run(words.at(0), words.at(1), {words.begin() + 2, words.end()}, renames);
     return 0;
   } catch (const Error& error) {
     try_write_all(standard_error, Json::object({{"code", error.code()}, {"message", error.what()}}).dump() + '\n');

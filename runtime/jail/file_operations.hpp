@@ -6,8 +6,11 @@
 
 namespace remand {
 
+// Who rebuilds a directory that an overlay will not rename.
+enum class Renames : std::uint8_t { repaired_here, repaired_outside };
+
 // `words` are the operation, its option letters and its paths. Data comes on standard input and goes to
 // standard output. A failure is one line of JSON on standard error, and status 1.
-int run_file_operation(const Strings& words) noexcept;
+int run_file_operation(const Strings& words, Renames renames = Renames::repaired_here) noexcept;
 
 }  // namespace remand

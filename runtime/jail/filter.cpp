@@ -1,5 +1,6 @@
 #include "jail/filter.hpp"
 
+#include <linux/falloc.h>
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -50,6 +51,24 @@ BpfProgram ownership_check(std::size_t user_argument, IdPair own) {
           answer(SECCOMP_RET_ALLOW)};
 }
 
+void excuse_ownership(BpfProgram& special, const Plan& plan) {
+#ifdef SYS_chown
+  on_call(special, SYS_chown, ownership_check(1, plan.ids));
+  on_call(special, SYS_lchown, ownership_check(1, plan.ids));
+#endif
+  on_call(special, SYS_fchown, ownership_check(1, plan.ids));
+  on_call(special, SYS_fchownat, ownership_check(2, plan.ids));
+}
+
+void report_renames(BpfProgram& special) {
+  const BpfProgram notify{answer(SECCOMP_RET_USER_NOTIF)};
+#ifdef SYS_rename
+  on_call(special, SYS_rename, notify);
+#endif
+  on_call(special, SYS_renameat, notify);
+  on_call(special, SYS_renameat2, notify);
+}
+
 long install(const BpfProgram& program, unsigned long flags) {
   const sock_fprog filter{static_cast<unsigned short>(program.size()), const_cast<sock_filter*>(program.data())};
   return ::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter);
@@ -75,20 +94,33 @@ BpfProgram command_filter(const Plan& plan, const SyscallProfile& profile) {
   const bool renames_need_repair = std::any_of(plan.layers.begin(), plan.layers.end(),
                                                [](const Layer& layer) { return layer.kind == Layer::Kind::overlay; });
   if (renames_need_repair) {
-#ifdef SYS_rename
-    on_call(special, SYS_rename, notify);
-#endif
-    on_call(special, SYS_renameat, notify);
-    on_call(special, SYS_renameat2, notify);
+    report_renames(special);
   }
-#ifdef SYS_chown
-  on_call(special, SYS_chown, ownership_check(1, plan.ids));
-  on_call(special, SYS_lchown, ownership_check(1, plan.ids));
-#endif
-  on_call(special, SYS_fchown, ownership_check(1, plan.ids));
-  on_call(special, SYS_fchownat, ownership_check(2, plan.ids));
+  excuse_ownership(special, plan);
   special.push_back(answer(SECCOMP_RET_ALLOW));
   return chain(with_refusals_reported(profile.program), special);
+}
+
+BpfProgram guest_filter(const Plan& plan, const SyscallProfile& profile) {
+  BpfProgram special{load(offsetof(seccomp_data, nr))};
+  excuse_ownership(special, plan);
+  special.push_back(answer(SECCOMP_RET_ALLOW));
+  return chain(profile.program, special);
+}
+
+BpfProgram kernel_filter(const SyscallProfile& profile) {
+  BpfProgram special{load(offsetof(seccomp_data, nr))};
+  // There can be only one listener. gVisor takes EINVAL for a kernel that has none, and does without.
+  on_call(special, SYS_seccomp,
+          {load_argument(1), BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, SECCOMP_FILTER_FLAG_NEW_LISTENER, 0, 1),
+           answer(SECCOMP_RET_ERRNO | EINVAL), answer(SECCOMP_RET_ALLOW)});
+  // It punches a hole whenever its guest frees memory.
+  on_call(special, SYS_fallocate,
+          {load_argument(1), BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, FALLOC_FL_PUNCH_HOLE, 0, 1),
+           answer(SECCOMP_RET_ALLOW), answer(SECCOMP_RET_USER_NOTIF)});
+  report_renames(special);
+  special.push_back(answer(SECCOMP_RET_ALLOW));
+  return chain(profile.program, special);
 }
 
 bool install_filter(const BpfProgram& program) noexcept { return install(program, 0) == 0; }

@@ -92,10 +92,12 @@ void become_init(const InitBrief& brief) noexcept {
   Attachments none;
   if (!receive_message(brief.control, build, none) || build.kind != Message::Kind::build) ::_exit(125);
 
+  if (brief.lodger != nullptr) brief.lodger->gather();
   reporter.require(take_identity(brief.plan), Stage::identity);
   enter_new_root(brief.plan, brief.sources, brief.tmpfs_size, reporter);
 
   reporter.require(enter_network(brief.network_channel), Stage::network);
+  if (brief.lodger != nullptr) brief.lodger->move_in();
 
   reporter.require(give_up_capabilities(), Stage::privileges);
   reporter.require(restrict_with_landlock(brief.plan.access_rules, brief.plan.landlock_abi), Stage::landlock);

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "jail/lodger.hpp"
 #include "jail/protocol.hpp"
 #include "plan/plan.hpp"
 #include "syscalls/program.hpp"
@@ -24,6 +25,7 @@ struct InitBrief {
   // The size of the one tmpfs, as its mount option.
   const char* tmpfs_size;
   std::uint64_t process_limit;
+  Lodger* lodger;
 };
 
 [[noreturn]] void become_init(const InitBrief& brief) noexcept;

@@ -69,10 +69,21 @@ Jail::Jail(const Plan& plan, const SyscallProfile& profile, const JailBounds& bo
     sources[at] = clone_tree(FdView(AT_FDCWD), plan.sources[at].path.c_str());
     kept.push_back(sources[at].number());
   }
+  for (const int number : bounds.lodger != nullptr ? bounds.lodger->descriptors() : std::vector<int>())
+    kept.push_back(number);
+
   const BpfProgram filter = command_filter(plan, profile);
   const std::string tmpfs_size = cat(bounds.tmpfs_bytes);
-  const InitBrief brief{
-      plan, profile.program, filter, sources, kept, inits_end, inits_network_end, tmpfs_size.c_str(), bounds.processes};
+  const InitBrief brief{plan,
+                        profile.program,
+                        filter,
+                        sources,
+                        kept,
+                        inits_end,
+                        inits_network_end,
+                        tmpfs_size.c_str(),
+                        bounds.processes,
+                        bounds.lodger};
 
   init_ = clone_init(bounds);
   if (init_ < 0) throw inability_to("create the sandbox's namespaces", errno);
@@ -169,7 +180,7 @@ Error Jail::error_of(const Fault& fault) const {
 std::optional<PreparedJob> Jail::try_prepare(JobTraits traits, FdView cgroup) {
   PreparedJob job{++last_job_};
   const Fd its_end = make_channel(job.channel);
-  if (!send_message(control_, {.kind = Kind::prepare, .job = job.id, .traits = traits}, {its_end, cgroup}))
+  if (!send_message(control(), {.kind = Kind::prepare, .job = job.id, .traits = traits}, {its_end, cgroup}))
     return std::nullopt;
   return job;
 }
@@ -197,18 +208,18 @@ JobId Jail::repair(const Strings& directories, FdView cgroup) {
 
 void Jail::signal(JobId job, int number, int process) const {
   if (is_frozen_ && number == SIGCONT) return;
-  send_message(control_, {.kind = Kind::signal, .job = job, .value = number, .process = process});
+  send_message(control(), {.kind = Kind::signal, .job = job, .value = number, .process = process});
 }
 
 void Jail::await_init(const std::function<void(const Message&)>& hear) const {
-  send_message(control_, {.kind = Kind::echo});
+  send_message(control(), {.kind = Kind::echo});
   Message message;
   Attachments attached;
-  while (receive_message(control_, message, attached) && message.kind != Kind::echo) hear(message);
+  while (receive_message(control(), message, attached) && message.kind != Kind::echo) hear(message);
 }
 
 void Jail::signal_all(int number) const {
-  if (!is_frozen_ || number != SIGCONT) send_message(control_, {.kind = Kind::signal_all, .value = number});
+  if (!is_frozen_ || number != SIGCONT) send_message(control(), {.kind = Kind::signal_all, .value = number});
 }
 
 void Jail::set_frozen(bool is_frozen) {

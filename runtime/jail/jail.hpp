@@ -74,7 +74,10 @@ class Jail {
   JailUsage stop();
 
   // Readable when init has something to say, or has died.
-  FdView control() const { return control_; }
+  FdView control() const { return lodgers_channel_ ? lodgers_channel_ : FdView(control_); }
+  // From now on, commands and signals go to whoever speaks init's protocol there. Init still repairs, and stops all.
+  void hand_commands_to(FdView channel) { lodgers_channel_ = channel; }
+  FdView channel_of_init() const { return control_; }
   // For the functions of jail/network.hpp.
   Fd take_network_channel() { return std::move(network_channel_); }
   InsideNetwork take_network() { return std::move(network_); }
@@ -96,6 +99,7 @@ class Jail {
   const Plan& plan_;
   pid_t init_ = -1;
   Fd control_;
+  FdView lodgers_channel_;
   Fd network_channel_;
   InsideNetwork network_;
   std::optional<PreparedJob> first_job_;

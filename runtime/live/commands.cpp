@@ -101,6 +101,7 @@ void Commands::grant_secrets(const Json& request, std::int64_t number) {
 void Commands::start(const Visitor& visitor, const Json& request) {
   if (sandbox_.jail().is_frozen())
     fail(code::busy, "a breaker has frozen the sandbox; `remand approvals` has the request that resumes it");
+  if (const Oversight* oversight = sandbox_.oversight()) oversight->require_tier_for(request["context"]);
   Order order = order_from(request, sandbox_.record());
   const bool is_background = request["background"].boolean();
   std::vector<Fd> its_ends = visitor->take_descriptors();

@@ -94,9 +94,4 @@ Json to_json(const Budgets& budgets) {
   return json;
 }
 
-void refuse_unbuilt(const Field& field) {
-  fail(code::unsupported, field.where(),
-       ": not supported by this version of remand, which refuses what it cannot enforce");
-}
-
 }  // namespace remand

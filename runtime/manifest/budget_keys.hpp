@@ -11,7 +11,4 @@ void read_budgets(const Field& object, Budgets& budgets);
 void remove_budget(const Field& name, Budgets& budgets);
 Json to_json(const Budgets& budgets);
 
-// Refuses a key of the format that this version of remand cannot enforce.
-[[noreturn]] void refuse_unbuilt(const Field& field);
-
 }  // namespace remand

@@ -120,11 +120,6 @@ void apply_removals(const Field& remove, const PathBase& base, Manifest& manifes
   if (const auto env = remove.find("env")) remove_variables(*env, manifest);
 }
 
-void refuse_unbuilt_keys(const Field& document) {
-  const auto isolation = document.find("isolation");
-  if (isolation && isolation->one_of({"namespaces", "gvisor"}) != 0) refuse_unbuilt(*isolation);
-}
-
 }  // namespace
 
 std::string PathBase::resolve(const Field& path) const {
@@ -147,7 +142,6 @@ void check_fragment(const Field& document) {
 }
 
 void apply_fragment(const Field& document, const PathBase& base, Manifest& manifest) {
-  refuse_unbuilt_keys(document);
   if (const auto remove = document.find("remove")) apply_removals(*remove, base, manifest);
   if (const auto name = document.find("name")) manifest.name = name->text();
   if (const auto workspace = document.find("workspace")) read_workspace(*workspace, base, manifest.workspace);
@@ -158,6 +152,8 @@ void apply_fragment(const Field& document, const PathBase& base, Manifest& manif
   }
   if (const auto snapshot = document.find("snapshot"))
     manifest.snapshot = static_cast<Snapshot>(snapshot->one_of(snapshot_names()));
+  if (const auto isolation = document.find("isolation"))
+    manifest.isolation = static_cast<Isolation>(isolation->one_of(isolation_names()));
   for (const auto& entry : entries(document, "mounts")) {
     Mount mount = read_mount(entry, base);
     const std::string path = normalise_path(mount.path);

@@ -16,6 +16,11 @@ const Strings& snapshot_names() {
   return names;
 }
 
+const Strings& isolation_names() {
+  static const Strings names{"namespaces", "gvisor"};
+  return names;
+}
+
 const std::string& name_of(MountMode mode) { return mount_mode_names().at(static_cast<std::size_t>(mode)); }
 
 Json to_json(const std::vector<ManifestFile>& files) {
@@ -42,7 +47,7 @@ Json to_json(const Manifest& manifest) {
   json.set("workspace", Json::object({{"path", manifest.workspace.path}, {"mode", name_of(manifest.workspace.mode)}}))
       .set("host", Json::object({{"toolchains", manifest.host_toolchains}, {"caches", manifest.host_caches}}))
       .set("snapshot", snapshot_names().at(static_cast<std::size_t>(manifest.snapshot)))
-      .set("isolation", "namespaces")
+      .set("isolation", isolation_names().at(static_cast<std::size_t>(manifest.isolation)))
       .set("mounts", std::move(mounts))
       .set("devices", std::move(devices))
       .set("hide", manifest.hide)

@@ -18,9 +18,11 @@ inline constexpr std::int64_t manifest_format_version = 1;
 
 enum class MountMode : std::uint8_t { read_only, cow, scratch, write_through };
 enum class Snapshot : std::uint8_t { automatic, overlay, copy };
+enum class Isolation : std::uint8_t { namespaces, gvisor };
 // The spellings, in the order of the enumerators.
 const Strings& mount_mode_names();
 const Strings& snapshot_names();
+const Strings& isolation_names();
 const std::string& name_of(MountMode mode);
 
 struct Mount {
@@ -76,6 +78,7 @@ struct Manifest {
   bool host_toolchains = true;
   bool host_caches = true;
   Snapshot snapshot = Snapshot::automatic;
+  Isolation isolation = Isolation::namespaces;
   std::vector<Mount> mounts;
   std::vector<Device> devices;
   Strings hide;

@@ -69,7 +69,7 @@ class Chooser {
   Means choose_read_only(const HostPath& source) {
     const auto obstacle = layer_obstacle(source);
     if (obstacle.empty()) return Means::overlay;
-    if (S_ISDIR(source.mode)) {
+    if (S_ISDIR(source.mode) && !options_.has_guest) {
       const bool sockets_blocked = facts_.landlock_abi >= landlock_abi_with_sockets && !options_.nested_sandboxes;
       plan_.warnings.push_back({cat("host ", sockets_blocked ? "FIFOs" : "sockets and FIFOs", " in ",
                                     printable(source.path), " stay reachable, because ", obstacle),

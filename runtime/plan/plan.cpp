@@ -348,13 +348,14 @@ Plan make_plan(const HostFacts& facts, const PlanOptions& options) {
             .network = facts.network,
             .workspace = facts.mounts.at(0).target,
             .warnings = facts.warnings,
-            .is_live = options.is_live};
+            .is_live = options.is_live,
+            .has_guest = options.has_guest};
   choose_grants(facts, options, plan);
   StepWriter(facts, options, plan).write();
   // The first version of Landlock refuses every rename across directories, and any version refuses
   // the mounts of a nested sandbox.
   if (facts.landlock_abi >= 2 && !options.nested_sandboxes) plan.access_rules = access_rules_for(plan.grants);
-  if (options.nested_sandboxes) {
+  if (options.nested_sandboxes && !options.has_guest) {
     plan.warnings.push_back(
         {"nested sandboxes are permitted: the workload can make namespaces and mounts, and neither Landlock's "
          "file rules nor the masks over /proc apply"});

@@ -132,6 +132,8 @@ struct Plan {
   std::vector<Warning> warnings;
 
   bool is_live = false;
+  // The workload runs on a kernel of its own.
+  bool has_guest = false;
 
   // Whether the grant is of memory in a task, and here is a layer that checkpoints keep.
   bool keeps_on_disk(const Grant& grant) const {
@@ -147,6 +149,7 @@ struct PlanOptions {
   // Where the layers' files will be.
   std::string layers_directory;
   bool is_live = false;
+  bool has_guest = false;
 };
 
 // Pure. Throws for a manifest that this host cannot honour.

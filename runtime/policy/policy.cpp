@@ -107,6 +107,20 @@ Breaker read_breaker(const Field& entry) {
   return breaker;
 }
 
+Demand read_demand(const Field& entry) {
+  entry.allow_keys({"id", "when", "isolation", "reason"});
+  entry.require("isolation").one_of({"gvisor"});
+  Demand demand{.id = entry.require("id").nonempty_text()};
+  if (const auto when = entry.find("when")) {
+    for (const auto& [field, given] : when->members()) {
+      if (!is_common_field(field)) given.refuse("a sandbox is known only by its key, its owner and its context.NAME");
+      read_conditions(field, given, false, demand.conditions);
+    }
+  }
+  if (const auto reason = entry.find("reason")) demand.reason = reason->text();
+  return demand;
+}
+
 void read_rollout(const Field& rollout, Policy& policy) {
   const bool is_detailed = rollout.json().is(Json::Kind::object);
   const Field percent = is_detailed ? rollout.allow_keys({"percent", "by"}).require("percent") : rollout;
@@ -156,8 +170,8 @@ Policy Policy::parse(std::string_view text, const std::string& file) {
   const Json json = Json::parse(text, file, code::invalid_manifest);
   const Field document(json, file);
   document.check_version(policy_format_version);
-  document.allow_keys(
-      {"version", "name", "priority", "mode", "rollout", "rules", "breakers", "sensitive", "approvals", "tests"});
+  document.allow_keys({"version", "name", "priority", "mode", "rollout", "rules", "breakers", "require", "sensitive",
+                       "approvals", "tests"});
 
   const std::string_view file_name = remand::name_of(file);
   Policy policy{.name = std::string(file_name.substr(0, file_name.rfind(".json"))),
@@ -185,8 +199,25 @@ Policy Policy::parse(std::string_view text, const std::string& file) {
     policy.breakers.push_back(read_breaker(entry));
     claim_id(entry);
   }
+  for (const Field& entry : document.list("require")) {
+    policy.demands.push_back(read_demand(entry));
+    claim_id(entry);
+  }
   for (const Field& entry : document.list("tests")) policy.tests.push_back(read_test(entry, policy.tests.size()));
   return policy;
+}
+
+// As with a rule that denies, leaving a field out is no way around it.
+const Demand* Policy::demand_for(const Facts& facts) const {
+  const auto may_hold = [&](const Condition& condition) {
+    Operand operand;
+    operand.value = facts.find(condition.field);
+    return operand.check(condition, Reading::any_item) != Truth::no;
+  };
+  const auto found = std::find_if(demands.begin(), demands.end(), [&](const Demand& demand) {
+    return std::all_of(demand.conditions.begin(), demand.conditions.end(), may_hold);
+  });
+  return found != demands.end() && is_enforced_for(facts) ? &*found : nullptr;
 }
 
 // The hash leaves the share out, so raising it only adds keys. Giving no key is no way around a policy.

@@ -52,6 +52,13 @@ struct Breaker {
 };
 const std::string& name_of(Breaker::Effect effect);
 
+// A sandbox with such a context, key or owner must have the isolation gvisor.
+struct Demand {
+  std::string id;
+  std::vector<Condition> conditions;
+  std::string reason;
+};
+
 struct TestCase {
   std::string name;
   Action action;
@@ -69,6 +76,7 @@ struct Policy {
   std::string rollout_field = "key";
   std::vector<PolicyRule> rules;
   std::vector<Breaker> breakers;
+  std::vector<Demand> demands;
   Strings sensitive;
   std::uint64_t approval_timeout_ms = 300'000;
   Strings notify;
@@ -78,6 +86,8 @@ struct Policy {
 
   static Policy parse(std::string_view text, const std::string& file);
   bool is_enforced_for(const Facts& facts) const;
+  // The first that holds, or null.
+  const Demand* demand_for(const Facts& facts) const;
 };
 
 }  // namespace remand

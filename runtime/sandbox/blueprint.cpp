@@ -6,6 +6,7 @@
 #include "changes/layers.hpp"
 #include "host/survey.hpp"
 #include "manifest/budget_keys.hpp"
+#include "sandbox/tier.hpp"
 #include "syscalls/compile.hpp"
 #include "syscalls/shipped.hpp"
 
@@ -21,13 +22,15 @@ Blueprint make_blueprint(Manifest manifest, const Caller& caller, const Store& s
   blueprint.facts = survey_host(blueprint.manifest, caller, store.path());
   blueprint.options = {blueprint.manifest.snapshot, blueprint.profile.nested,
                        join_path(store.folder_path(blueprint.id), layers_folder_name), live_id.has_value()};
+  if (blueprint.manifest.isolation == Isolation::gvisor) fit_to_gvisor(blueprint);
   blueprint.plan = make_plan(blueprint.facts, blueprint.options);
   blueprint.limits = limits_for(blueprint.manifest.budgets, host_memory());
   // A task's one command lasts as long as its sandbox.
   Limits& limits = blueprint.limits;
   if (!live_id && limits.lifetime_ms)
     limits.wall_ms = std::min(*limits.lifetime_ms, limits.wall_ms.value_or(UINT64_MAX));
-  blueprint.cgroup = find_cgroup_offer();
+  blueprint.cgroup =
+      blueprint.plan.has_guest ? CgroupOffer{.obstacle = "the isolation gvisor uses none"} : find_cgroup_offer();
   if (!blueprint.cgroup) do_without_cgroup(blueprint, std::string(blueprint.cgroup.obstacle));
   return blueprint;
 }
@@ -49,7 +52,7 @@ void do_without_cgroup(Blueprint& blueprint, const std::string& obstacle) {
     warn({"without a cgroup, the memory budget cannot see into a tmpfs or an IPC namespace that a nested sandbox makes",
           is_asked_for ? Warning::Shown::always : Warning::Shown::never});
   }
-  if (is_asked_for) {
+  if (is_asked_for && !blueprint.plan.has_guest) {
     warn(
         {cat("a watchdog enforces the memory budget, and cannot count pipe and socket buffers, or shared memory that "
              "is neither open nor resident in a process. There is no cgroup: ",
@@ -83,7 +86,8 @@ Json describe_enforcement(const Blueprint& blueprint) {
   const bool is_layered = workspace.mode == MountMode::cow || workspace.mode == MountMode::scratch;
   const std::string_view counter = blueprint.cgroup ? "cgroup" : "watchdog";
   return Json::object(
-      {{"isolation", "namespaces"},
+      {{"isolation", isolation_names().at(static_cast<std::size_t>(blueprint.manifest.isolation))},
+       {"execs", plan.has_guest ? "trace-points" : "seccomp"},
        {"syscalls", blueprint.manifest.syscalls.name},
        {"landlock", plan.access_rules.empty() ? Json() : Json(plan.landlock_abi)},
        {"identity", caller.is_root_on_host() ? "root"
@@ -95,7 +99,7 @@ Json describe_enforcement(const Blueprint& blueprint) {
        {"cpus", blueprint.cgroup.has_cpu ? "cgroup" : "watchdog"},
        {"memory", counter},
        // The kernel exempts the host's root from RLIMIT_NPROC.
-       {"processes", blueprint.cgroup || caller.is_root_on_host() ? counter : "rlimit"},
+       {"processes", blueprint.cgroup || caller.is_root_on_host() || plan.has_guest ? counter : "rlimit"},
        {"disk", "watchdog"},
        {"output", "supervisor"},
        {"idle", "supervisor"},

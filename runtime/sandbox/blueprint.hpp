@@ -18,6 +18,9 @@ struct Blueprint {
   Plan plan;
   Limits limits;
   CgroupOffer cgroup;
+  // The programs of a tier with a guest kernel.
+  std::string guest_kernel;
+  std::string guest_init;
 };
 
 // Throws for a manifest that cannot be honoured here. With an id, it is for that live sandbox.

@@ -30,15 +30,17 @@ GatewaySockets::GatewaySockets(Jail& jail, const Plan& plan, const NetworkGrants
   for (const Door& door : doors_for(grants)) {
     if (Fd listener = open_door(socket_source_, door, redirects_)) listeners_[door] = std::move(listener);
   }
-  if (has_trust_files) lease_trust_files(jail.root());
+  if (!has_trust_files) return;
+  pem_bundle_ = open_late_file(jail.root(), pem_bundle_path);
+  java_store_ = open_late_file(jail.root(), java_store_path);
+  // A guest kernel opens files without blocking, which a lease would fail.
+  if (!plan.has_guest) lease_trust_files();
 }
 
 // Making a certificate authority takes as long as starting a sandbox, and a client reads its trust roots
 // before it connects. So the files stay empty, under a lease: whoever opens one waits, and this process
 // gets SIGIO. The lease ends when the gateway has filled the file and closed it.
-void GatewaySockets::lease_trust_files(FdView root) {
-  pem_bundle_ = open_late_file(root, pem_bundle_path);
-  java_store_ = open_late_file(root, java_store_path);
+void GatewaySockets::lease_trust_files() {
   sigset_t broken;
   ::sigemptyset(&broken);
   ::sigaddset(&broken, SIGIO);

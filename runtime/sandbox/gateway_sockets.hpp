@@ -22,7 +22,7 @@ class GatewaySockets {
   const std::vector<Port>& clashing_ports() const { return clashing_ports_; }
 
  private:
-  void lease_trust_files(FdView root);
+  void lease_trust_files();
 
   Fd socket_source_;
   InsideNetwork inside_;

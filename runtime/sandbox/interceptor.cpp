@@ -57,6 +57,22 @@ std::optional<Overrun> Interceptor::serve() {
   return std::nullopt;
 }
 
+// A guest's thread that waited in such a call could not be killed.
+std::optional<Overrun> Interceptor::serve_guest_kernel() {
+  seccomp_notif call{};
+  if (::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return std::nullopt;
+  if (is_rename(call.data.nr)) return serve_rename(call), std::nullopt;
+  auto overrun = serve_preallocation(call);
+  if (overrun) answer(call.id, ENOSPC);
+  return overrun;
+}
+
+RemoteProcess Interceptor::maker_of(const seccomp_notif& call) const {
+  RemoteProcess process(static_cast<pid_t>(call.pid));
+  if (context_.plan.has_guest) process.within_own_root();
+  return process;
+}
+
 std::optional<CommandNumber> Interceptor::command() const {
   const Json* number = context_.tag.find("command");
   return number != nullptr ? std::optional(number->integer()) : std::nullopt;
@@ -74,7 +90,7 @@ std::optional<Overrun> Interceptor::serve_preallocation(const seccomp_notif& cal
       (call.data.args[1] & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE)) == 0 &&
       (offset | length) <= INT64_MAX;
   // A file that cannot be examined is taken to be an empty one in a layer.
-  const auto path = RemoteProcess(static_cast<pid_t>(call.pid)).path_of(descriptor);
+  const auto path = maker_of(call).path_of(descriptor);
   const Grant* grant = path ? context_.plan.grant_at(*path) : nullptr;
   const bool is_in_layer =
       !path || (grant != nullptr && (grant->means == Grant::Means::overlay || grant->means == Grant::Means::copy ||
@@ -112,7 +128,7 @@ std::optional<std::string> Interceptor::stuck_directory(const std::string& path)
 }
 
 void Interceptor::serve_rename(const seccomp_notif& call) {
-  RemoteProcess process(static_cast<pid_t>(call.pid));
+  RemoteProcess process = maker_of(call);
   const auto& arguments = call.data.args;
   const bool has_directories = call.data.nr == SYS_renameat || call.data.nr == SYS_renameat2;
   const auto path_at = [&](std::size_t side) {

@@ -17,6 +17,8 @@ struct seccomp_notif;
 
 namespace remand {
 
+class RemoteProcess;
+
 class Interceptor {
  public:
   struct Context {
@@ -42,6 +44,8 @@ class Interceptor {
   bool is_repairing() const { return !repairs_.empty(); }
   // Call when the listener is readable. A call that would overrun a budget is left waiting.
   std::optional<Overrun> serve();
+  // In place of `serve`, for the listener of a guest kernel's own processes. It refuses a call that would overrun.
+  std::optional<Overrun> serve_guest_kernel();
   // Call for each job that ends, so that the rename that waited for it goes on.
   void job_ended(JobId job);
   // The latest words of any arguments that look like paths.
@@ -63,6 +67,7 @@ class Interceptor {
   void rule_on_exec(const seccomp_notif& call, Action action, Json record);
   void finish_exec(std::uint64_t call, int error);
   void remember_paths(const Strings& argv, const std::string& directory);
+  RemoteProcess maker_of(const seccomp_notif& call) const;
   void serve_rename(const seccomp_notif& call);
   std::optional<Overrun> serve_preallocation(const seccomp_notif& call);
   std::optional<std::string> stuck_directory(const std::string& path) const;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <csignal>
 
 #include "base/path.hpp"
@@ -72,6 +73,7 @@ void Job::launch(Order order, const std::array<FdView, 3>& streams, int terminal
                                                                         .merge(order_.about));
   has_terminal_ = terminal >= 0;
   started_ms_ = elapsed_ms();
+  if (has_terminal_ && plan.has_guest) screen_.emplace(streams, terminal);
   prepared_.launch({order_.directory, order_.argv, environment_for(sandbox_, order_, number), order_.is_file_operation},
                    streams, terminal);
   watchdog_.admit(ward_);
@@ -93,6 +95,10 @@ void Job::add_to(Waits& waits) {
       named_paths_.assign(interceptor_->named_paths().begin(), interceptor_->named_paths().end());
       interceptor_.reset();
     });
+  }
+  if (screen_) {
+    screen_->update(prepared_.channel);
+    waits.limit(100);
   }
   waits.add(prepared_.channel, [this](short) { hear_channel(); });
   if (const auto limit = wall_limit_ms()) waits.limit(left_of(*limit, elapsed_ms() - started_ms_.value_or(0)));
@@ -142,11 +148,32 @@ void Job::hear_channel() {
   if (message.kind != Message::Kind::listening) return hear(message);
   process_ = message.process;
   ward_.ancestor = message.parent;
-  interceptor_.emplace(std::move(attached[0]), std::move(attached[1]),
-                       Interceptor::Context{sandbox_.blueprint().plan, sandbox_.jail(), sandbox_.audit(), watchdog_,
-                                            cgroup_ ? cgroup_->fd() : FdView(), tag_, sandbox_, result_.denial,
-                                            [this] { return action_of(sandbox_, order_); }});
+  if (sandbox_.guest() == nullptr)
+    interceptor_.emplace(std::move(attached[0]), std::move(attached[1]),
+                         Interceptor::Context{sandbox_.blueprint().plan, sandbox_.jail(), sandbox_.audit(), watchdog_,
+                                              cgroup_ ? cgroup_->fd() : FdView(), tag_, sandbox_, result_.denial,
+                                              [this] { return action_of(sandbox_, order_); }});
   for (const int number : std::exchange(early_signals_, {})) signal(number);
+}
+
+bool Job::began_with(std::uint64_t process) {
+  // It has said who it is before it could exec.
+  if (process_ == 0 && prepared_.channel && is_readable(prepared_.channel)) hear_channel();
+  return process_ != 0 && process == static_cast<std::uint64_t>(process_);
+}
+
+void Job::log_guest_exec(Json record) {
+  constexpr std::size_t most_paths = 64;
+  // The command itself is in the log already.
+  if (!std::exchange(has_guest_exec_, true)) return;
+  const Strings argv = record.byte_list("argv");
+  for (std::size_t at = 1; at < std::min(argv.size(), most_paths); ++at) {
+    for (const std::string& path : paths_in(std::string_view(argv[at]).substr(0, PATH_MAX))) {
+      named_paths_.push_back(path.starts_with('/') ? path : join_path(record.bytes("cwd"), path));
+      if (named_paths_.size() > most_paths) named_paths_.erase(named_paths_.begin());
+    }
+  }
+  sandbox_.audit().record("exec", record.merge(tag_));
 }
 
 void Job::hear_init(const Message& message) {
@@ -169,7 +196,7 @@ void Job::hear(const Message& message) {
     return end(message.value);
   }
   // Another command can stop a process that is still waiting for its order.
-  if (!interceptor_ || interceptor_->is_launching())
+  if (interceptor_ ? interceptor_->is_launching() : sandbox_.guest() == nullptr)
     return sandbox_.jail().signal(prepared_.id, SIGCONT, message.process);
   is_stopped_ = has_terminal_ && !watchdog_.has_stopped_workload();
 }
@@ -193,6 +220,7 @@ void Job::deny(const std::string& reason) {
 
 void Job::end(int wait_status) {
   has_ended_ = true;
+  screen_.reset();
   if (!is_launched()) return;
   result_.wall_ms = elapsed_ms() - started_ms_.value_or(0);
   if (WIFSIGNALED(wait_status)) result_.signal = WTERMSIG(wait_status);

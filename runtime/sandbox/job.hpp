@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/waits.hpp"
+#include "guest/guest.hpp"
 #include "sandbox/interceptor.hpp"
 #include "sandbox/result.hpp"
 #include "sandbox/sandbox.hpp"
@@ -39,6 +40,9 @@ class Job {
   void add_to(Waits& waits);
   // For every message of init's.
   void hear_init(const Message& message);
+  // Whether the process, by its id within the guest, was this job's first.
+  bool began_with(std::uint64_t process);
+  void log_guest_exec(Json record);
   // After each round of waiting.
   void check_budgets();
 
@@ -86,7 +90,10 @@ class Job {
   Order order_;
   // What each of its records has.
   Json tag_ = Json::object();
+  // On a guest kernel, a command has none.
   std::optional<Interceptor> interceptor_;
+  std::optional<ScreenLink> screen_;
+  bool has_guest_exec_ = false;
   std::optional<std::uint64_t> started_ms_;
   int process_ = 0;
   std::vector<int> early_signals_;

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/units.hpp"
+#include "guest/guest.hpp"
 #include "host/network_settings.hpp"
 #include "sandbox/socket_owners.hpp"
 
@@ -177,7 +178,8 @@ void Network::oversee(Overseer overseer, Strings watched_hosts) {
 std::optional<CommandNumber> Network::command_at(std::string_view protocol, Port port) const {
   if (!finder_ || port == 0) return std::nullopt;
   std::set<CommandNumber> commands;
-  for (const Lineage& lineage : socket_owners(root_, protocol, port)) {
+  for (const Lineage& lineage :
+       guest_ != nullptr ? guest_->socket_owners(protocol, port) : socket_owners(root_, protocol, port)) {
     for (const pid_t process : lineage) {
       const auto command = finder_(process);
       if (!command) continue;

@@ -13,6 +13,8 @@
 
 namespace remand {
 
+class Guest;
+
 // A connection or a request that the manifest allows, and that waits. Nothing of it has left, not even a look-up.
 struct NetworkQuestion {
   std::int64_t ticket = 0;
@@ -48,6 +50,8 @@ class Network {
   // For a sandbox with several commands. `end_command` ends the command's grants too. It waits for the gateway, as
   // `grant` and `oversee` do, so none of the three is for an overseer or an observer of denials to call.
   void find_commands_with(CommandFinder finder) { finder_ = std::move(finder); }
+  // To the host, a guest's kernel owns every socket.
+  void ask_of_sockets(Guest* guest) { guest_ = guest; }
   void begin_command(CommandNumber command) { denials_.begin(command); }
   DenialTally end_command(CommandNumber command);
 
@@ -115,6 +119,7 @@ class Network {
   Strings watched_hosts_;
   std::map<std::int64_t, NetworkQuestion> questions_;
   CommandFinder finder_;
+  Guest* guest_ = nullptr;
 
   // Until the gateway has them. After that, its death closes them.
   std::optional<GatewaySockets> sockets_;

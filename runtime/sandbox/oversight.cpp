@@ -5,6 +5,7 @@
 #include "base/path.hpp"
 #include "base/units.hpp"
 #include "manifest/policy_files.hpp"
+#include "sandbox/tier.hpp"
 
 namespace remand {
 namespace {
@@ -57,6 +58,7 @@ Oversight::Oversight(const Blueprint& blueprint, Identity identity, AuditLog& au
                RuleBook(parse_policies(blueprint.manifest.ceiling_policies))) {
   Action nothing;
   add_context(nothing, {});
+  require_tier_for(Json::object());
   Json digests = Json::array();
   for (const Policy* policy : referee_.policies())
     digests.push(Json::object(
@@ -87,6 +89,15 @@ void Oversight::reload() {
     return network_.denials().note(cat("the last good policy stays in force: ", news.record["error"].text()));
   referee_.replace_rules(std::move(*news.rules));
   watch_network();
+}
+
+void Oversight::require_tier_for(const Json& context) const {
+  Facts facts;
+  const Json whole = Json(identity_.context).merge(context);
+  for (const std::string& name : whole.keys()) facts.add("context." + name, whole[name]);
+  facts.add_text("key", identity_.key.value_or(blueprint_.id));
+  facts.add_text("owner", identity_.owner);
+  require_tier(blueprint_.manifest, referee_.policies(), facts);
 }
 
 void Oversight::begin_command(CommandNumber command, const Json& context) {

@@ -52,6 +52,8 @@ class Oversight {
 
   void set_audience(Audience audience) { audience_ = std::move(audience); }
   void replace_context(Json context) { identity_.context = std::move(context); }
+  // Throws when a policy requires a stronger isolation for a command with this context.
+  void require_tier_for(const Json& context) const;
   // It is laid over the sandbox's own.
   void begin_command(CommandNumber command, const Json& context);
   // What it still waits for is withdrawn.

@@ -8,6 +8,7 @@
 #include "manifest/host_commands.hpp"
 #include "manifest/policy_files.hpp"
 #include "manifest/trust.hpp"
+#include "sandbox/tier.hpp"
 
 namespace remand {
 
@@ -52,6 +53,7 @@ PolicyWatch::News PolicyWatch::look() {
       Json digests = Json::array();
       for (const Policy& policy : news.rules.emplace(parse_policies(files)).policies()) {
         check_host_commands(policy, manifest_);
+        if (manifest_.isolation == Isolation::gvisor) refuse_exec_rules(policy);
         digests.push(Json::object({{"policy", policy.name}, {"digest", policy.digest}}));
       }
       news.record = Json::object({{"event", "reloaded"}, {"policies", digests}});

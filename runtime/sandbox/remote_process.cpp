@@ -8,6 +8,8 @@
 #include <climits>
 #include <cstring>
 
+#include "base/path.hpp"
+
 namespace remand {
 
 std::string_view RemoteProcess::page_from(std::uint64_t address) {
@@ -77,7 +79,15 @@ std::optional<std::string> RemoteProcess::path_of(int descriptor) const {
   std::array<char, PATH_MAX> path;
   const ssize_t length = ::readlink(link.c_str(), path.data(), path.size());
   if (length <= 0) return std::nullopt;
-  return std::string(path.data(), length);
+  const std::string_view whole(path.data(), length);
+  return !root_.empty() && is_within(whole, root_) ? join_path("/", relative_to(whole, root_)) : std::string(whole);
+}
+
+RemoteProcess& RemoteProcess::within_own_root() {
+  std::array<char, PATH_MAX> path;
+  const ssize_t length = ::readlink(cat("/proc/", pid_, "/root").c_str(), path.data(), path.size());
+  if (length > 1) root_.assign(path.data(), length);
+  return *this;
 }
 
 Fd RemoteProcess::open_root() const { return Fd(::open(cat("/proc/", pid_, "/root").c_str(), O_PATH | O_CLOEXEC)); }

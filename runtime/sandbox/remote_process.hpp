@@ -31,12 +31,15 @@ class RemoteProcess {
   // The inside path of an open descriptor, or of the working directory for AT_FDCWD.
   std::optional<std::string> path_of(int descriptor) const;
   Fd open_root() const;
+  // For a process that has changed its root to a copy of the sandbox's: `path_of` then starts there.
+  RemoteProcess& within_own_root();
 
  private:
   // From the address to the end of its page. Empty when that cannot be read.
   std::string_view page_from(std::uint64_t address);
 
   pid_t pid_;
+  std::string root_;
   std::uint64_t page_start_ = 0;
   std::string page_;
 };

@@ -5,6 +5,7 @@
 #include "base/units.hpp"
 #include "changes/layers.hpp"
 #include "doctor/diagnosis.hpp"
+#include "sandbox/tier.hpp"
 
 namespace remand {
 namespace {
@@ -101,14 +102,20 @@ Sandbox::Sandbox(const Store& store, Blueprint blueprint, const Requester& reque
 
 void Sandbox::start(const Store& store, const Requester& requester) {
   blueprint_.profile.traces = requester.traces;
+  if (requester.traces) refuse_tracing_a_guest(blueprint_);
   try {
     raise_jail(store, requester);
   } catch (const Error& error) {
     jail_.reset();
     throw Error(error.code(), cat(error.what(), explain_failed_launch()));
   }
+  if (guest_) {
+    guest_->await_ready();
+    jail_->hand_commands_to(guest_->commands());
+  }
   // Last, because this fetches the secrets, and each init is a copy of this process.
   network_ = std::make_unique<Network>(blueprint_, *jail_, *audit_, requester.owner);
+  network_->ask_of_sockets(guest_.get());
   if (requester.traces) trace_ = std::make_unique<Trace>(blueprint_, *audit_);
   if (!blueprint_.manifest.policies.empty() || !blueprint_.manifest.ceiling_policies.empty())
     oversight_ = std::make_unique<Oversight>(
@@ -147,11 +154,14 @@ void Sandbox::raise_jail(const Store& store, const Requester& requester) {
   for (;;) {
     // Init opens this folder at once, and looks into it only when it builds.
     if (!plan.layers.empty()) folder_.dir.make_child(layers_folder_name);
-    jail_ = std::make_unique<Jail>(plan, blueprint_.profile, prepare_bounds());
+    JailBounds bounds = prepare_bounds();
+    if (plan.has_guest) guest_ = make_guest(blueprint_);
+    bounds.lodger = guest_.get();
+    jail_ = std::make_unique<Jail>(plan, blueprint_.profile, bounds);
     for (auto& warning : create_layers(folder_.dir, plan.layers, owner))
       plan.warnings.push_back({std::move(warning), Warning::Shown::always});
     // A job's cgroup is made with the job.
-    jail_->build(cgroup_ ? std::nullopt : std::optional(job_traits()));
+    jail_->build(cgroup_ || guest_ ? std::nullopt : std::optional(job_traits()));
     folder_.write(record_file_name, record_.set("layers", to_json(plan.layers)));
     if (!audit_) write_first_records(store, requester);
     const auto refusals = jail_->await_ready();
@@ -201,7 +211,8 @@ WatchedSandbox Sandbox::to_watch() {
           .state = folder_.dir.fd(),
           .layers = blueprint_.options.layers_directory,
           .cgroup = cgroup(),
-          .signal_all = [this](int number) { jail_->signal_all(number); }};
+          .signal_all = [this](int number) { jail_->signal_all(number); },
+          .guest = guest_.get()};
 }
 
 void Sandbox::log_overrun(const Overrun& overrun, const Json& more) {
@@ -219,7 +230,8 @@ JailUsage Sandbox::halt() {
   if (cgroup_) cgroup_->kill_workload();
   const JailUsage usage = jail_->stop();
   network_->close();
-  return usage;
+  // What init has reaped there is a kernel, with its start.
+  return guest_ ? JailUsage() : usage;
 }
 
 SealedChanges Sandbox::finish(const Json& how, const Inspector& inspect) {

@@ -6,6 +6,7 @@
 
 #include "audit/log.hpp"
 #include "budget/watchdog.hpp"
+#include "guest/guest.hpp"
 #include "jail/jail.hpp"
 #include "sandbox/blueprint.hpp"
 #include "sandbox/ending.hpp"
@@ -53,6 +54,8 @@ class Sandbox {
   const Blueprint& blueprint() const { return blueprint_; }
   const SandboxFolder& folder() const { return folder_; }
   Jail& jail() { return *jail_; }
+  // Null unless the workload has a kernel of its own.
+  Guest* guest() { return guest_.get(); }
   Network& network() { return *network_; }
   AuditLog& audit() { return *audit_; }
 
@@ -85,6 +88,7 @@ class Sandbox {
   std::optional<AuditLog> audit_;
   // Before the jail, so that it outlives the processes in it.
   std::optional<SandboxCgroup> cgroup_;
+  std::unique_ptr<Guest> guest_;
   std::unique_ptr<Jail> jail_;
   std::unique_ptr<Network> network_;
   std::unique_ptr<Trace> trace_;

@@ -6,11 +6,14 @@
 #include <csignal>
 
 #include "base/units.hpp"
+#include "guest/guest.hpp"
 #include "sandbox/pause.hpp"
 
 namespace remand {
 
-Workload::Workload(Sandbox& sandbox) : sandbox_(sandbox), watchdog_(sandbox.blueprint().limits, sandbox.to_watch()) {}
+Workload::Workload(Sandbox& sandbox) : sandbox_(sandbox), watchdog_(sandbox.blueprint().limits, sandbox.to_watch()) {
+  if (sandbox.guest() != nullptr) guest_.emplace(sandbox, watchdog_, jobs_);
+}
 
 Job& Workload::spare() {
   const auto waiting =
@@ -62,6 +65,7 @@ void Workload::enforce(Oversight& oversight) {
 void Workload::attend(Waits waits) {
   Network& network = sandbox_.network();
   bool has_network_news = false;
+  if (guest_) guest_->add_to(waits);
   for (Job& job : jobs_) job.add_to(waits);
   for (const FdView source : network.sources()) waits.add(source, [&](short) { has_network_news = true; });
   waits.add(sandbox_.jail().control(), [this](short) { hear_init(); });
@@ -72,6 +76,7 @@ void Workload::attend(Waits waits) {
   Oversight* oversight = sandbox_.oversight();
   if (oversight != nullptr) oversight->add_to(waits);
   waits.wait();
+  if (guest_) guest_->log_execs();
   if (oversight != nullptr) oversight->reload();
   if (has_network_news) network.serve();
   if (oversight != nullptr) enforce(*oversight);
@@ -91,6 +96,11 @@ void Workload::while_paused(const std::function<void()>& work) {
   if (!is_busy()) return work();
   // A directory that is being rebuilt is in two places.
   while (std::any_of(jobs_.begin(), jobs_.end(), [](const Job& job) { return job.is_repairing(); })) attend();
+  if (guest_) {
+    while (guest_->is_repairing()) attend();
+    const GuestPause pause(*sandbox_.guest());
+    return work();
+  }
   const Pause pause(sandbox_.jail().root());
   work();
 }

@@ -3,6 +3,7 @@
 
 #include <list>
 
+#include "sandbox/guest_watch.hpp"
 #include "sandbox/job.hpp"
 
 namespace remand {
@@ -35,6 +36,7 @@ class Workload {
   Sandbox& sandbox_;
   Watchdog watchdog_;
   std::list<Job> jobs_;
+  std::optional<GuestWatch> guest_;
   bool has_met_network_overrun_ = false;
 
   std::optional<std::string> stop_reason_;

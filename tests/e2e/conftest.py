@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Box  # noqa: E402
+from tiers import HOST_KERNEL_ONLY  # noqa: E402
 
 
 def pytest_configure(config):
@@ -15,6 +16,15 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "boundary: also runs in the virtual machine, on its older kernel")
     config.addinivalue_line("markers", "cgroup: needs delegated controllers, so runs only in the virtual machine")
     config.addinivalue_line("markers", "systemd: needs a login under systemd, so runs only in that lane")
+    config.addinivalue_line("markers", "host_kernel(reason): needs the tier namespaces; tiers.py sets it")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for reason, names in HOST_KERNEL_ONLY.items():
+            if {item.name, item.originalname} & set(names):
+                item.add_marker(pytest.mark.host_kernel(reason))
 
 
 @pytest.fixture

@@ -44,7 +44,7 @@ def test_each_budget_of_the_schema_is_read(box, key):
         ({"syscalls": "stric"}, r'syscalls: .*"strict"'),
         ({"version": 2}, r"version"),
         ({"hide": ["a"] * 1025}, r"limit of 1024"),
-        ({"isolation": "gvisor"}, r"isolation: not supported"),
+        ({"isolation": "gvisr"}, r'isolation: .*"gvisor"'),
         ([], r"object"),
     ],
 )

@@ -63,7 +63,7 @@ std::vector<Option> with_manifest_options(std::vector<Option> options) {
           {"--env", "K[=V]", "Set a variable, or pass on the caller's", true},
           {"--timeout", "DURATION", "The wall budget, such as 30s"},
           {"--memory", "SIZE", "The memory budget, such as 1GiB"},
-          {"--isolation", "TIER", "namespaces"},
+          {"--isolation", "namespaces|gvisor", "Run on the host's kernel (default), or on gVisor's"},
       });
   return options;
 }
@@ -113,6 +113,9 @@ ManifestRequest manifest_request_from(const Arguments& arguments, const Caller& 
   use_signing_key(arguments);
   if (const auto key = environment_value(signing_key_variable))
     overrides.push_back({"--signing-key", Json::object({{"hide", list_of(*key)}})});
+  // A variable that was forgotten in a shell must not weaken a manifest.
+  if (const auto tier = environment_value("REMAND_ISOLATION"); tier && *tier != "namespaces")
+    overrides.push_back({"REMAND_ISOLATION", Json::object({{"isolation", *tier}})});
   if (const auto tier = arguments.value("--isolation"))
     overrides.push_back({"--isolation", Json::object({{"isolation", *tier}})});
   return request;

@@ -4,6 +4,7 @@
 #include "cli/selection.hpp"
 #include "host/caller.hpp"
 #include "manifest/trust.hpp"
+#include "sandbox/tier.hpp"
 
 namespace remand {
 
@@ -25,6 +26,7 @@ TaskOrder order_from(const Arguments& arguments, Strings command) {
                       .traces = arguments.has("--trace")};
   Manifest manifest = load_manifest(request);
   require_trust(manifest, store.path(), request.current_directory, arguments.values("--manifest-digest"));
+  meet_demands(manifest, requester.context, requester.owner, {});
   return {std::move(caller), std::move(store), std::move(requester), std::move(manifest)};
 }
 

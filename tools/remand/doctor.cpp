@@ -7,6 +7,7 @@
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
 #include "doctor/diagnosis.hpp"
+#include "guest/gvisor.hpp"
 #include "host/caller.hpp"
 #include "plan/grants.hpp"
 #include "remand/subcommands.hpp"
@@ -50,12 +51,13 @@ void check_needs(std::vector<Check>& checks) {
 struct Rehearsal {
   Json enforcement;
   CgroupOffer cgroup;
+  std::string guest_kernel;
 };
 
 // A whole task, on a scratch workspace and a scratch store within the real state directory, so that
 // it meets the same filesystem and is listed nowhere.
-Rehearsal rehearse(const Caller& caller, const std::string& scratch) {
-  Manifest manifest{.workspace = {.path = join_path(scratch, "workspace")}};
+Rehearsal rehearse(const Caller& caller, const std::string& scratch, Isolation isolation = Isolation::namespaces) {
+  Manifest manifest{.workspace = {.path = join_path(scratch, "workspace")}, .isolation = isolation};
   Dir::create(join_path(manifest.workspace.path, "before"), 0700);
   const Store store(join_path(scratch, "state"));
   const Strings command{"/bin/sh", "-c", "mv before after"};
@@ -65,7 +67,7 @@ Rehearsal rehearse(const Caller& caller, const std::string& scratch) {
   if (report.outcome.exit_code() != 0 || report.sealed.changes.empty())
     fail(code::setup_failed, "a trial task ended with status ", report.outcome.exit_code(), ": ",
          join(report.notices, "; "), trim(report.outcome.errors.text()));
-  return {report.summary["enforcement"], sandbox.blueprint().cgroup};
+  return {report.summary["enforcement"], sandbox.blueprint().cgroup, sandbox.blueprint().guest_kernel};
 }
 
 Check check_landlock(std::int64_t abi) {
@@ -101,6 +103,16 @@ Check check_identity(const std::string& identity) {
           "Run remand as another user"};
 }
 
+Check check_gvisor(const Caller& caller, const std::string& scratch) try {
+  // The trial's own workspace is empty, so this keeps it from running a runsc that lies in the current folder.
+  find_gvisor({.mounts = {{.source = {current_directory() == "/" ? scratch : current_directory()}}}});
+  const Rehearsal trial = rehearse(caller, scratch, Isolation::gvisor);
+  return {"gvisor", ok,
+          cat("a trial task ran on gVisor, which keeps system calls from the host's kernel: ", trial.guest_kernel)};
+} catch (const Error& error) {
+  return {"gvisor", gap, "the isolation gvisor, and the preset untrusted, are refused", error.what()};
+}
+
 // Returns the enforcement of the trial, or null.
 Json check_sandbox(std::vector<Check>& checks) {
   const Caller caller = find_caller();
@@ -115,7 +127,8 @@ Json check_sandbox(std::vector<Check>& checks) {
                                  check_snapshot(enforcement),
                                  check_landlock(enforcement["landlock"].integer()),
                                  check_identity(enforcement["identity"].text()),
-                                 check_cgroup(trial.cgroup)});
+                                 check_cgroup(trial.cgroup),
+                                 check_gvisor(caller, join_path(state, name + "/gvisor"))});
   } catch (const Error& error) {
     checks.push_back({"task", failed, error.what()});
   }

@@ -65,6 +65,10 @@ Threats describe_threats(const Blueprint& blueprint) {
        "most bugs in the host's kernel: gVisor answers the system calls",
        "a bug in the kernel, which the workload shares with the host; the system call filter only narrows the way to "
        "one");
+  if (plan.has_guest) {
+    threats.not_covered.emplace_back(
+        "a bug in the host's TCP and UDP, which gVisor passes its guest's sockets to, or bugs in both kernels at once");
+  }
   note(!plan.access_rules.empty(),
        cat("a slip in the mounts: Landlock (version ", plan.landlock_abi, ") enforces the same paths again"),
        "a slip in the mounts: Landlock is not in use, so they are the only barrier");
@@ -75,7 +79,7 @@ Threats describe_threats(const Blueprint& blueprint) {
     threats.not_covered.emplace_back("reading root's files within the listed paths: the workload is root to the host");
   if (!manifest.network.egress.empty())
     threats.not_covered.emplace_back("data sent to a listed host, and harmful content fetched from one");
-  if (!manifest.policies.empty())
+  if (!manifest.policies.empty() && !plan.has_guest)
     threats.not_covered.emplace_back(
         "a workload that sets out to evade exec rules: they are a guard rail, and the manifest is the boundary");
   threats.not_covered.emplace_back("harmful changes that you apply and then run");

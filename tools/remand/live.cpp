@@ -7,6 +7,7 @@
 #include "manifest/trust.hpp"
 #include "remand/running.hpp"
 #include "remand/subcommands.hpp"
+#include "sandbox/tier.hpp"
 
 namespace remand {
 namespace {
@@ -41,6 +42,7 @@ int run_start(const Arguments& arguments) {
       if (file.source && lowercase(pin).ends_with(file.source->sha256)) file.pin = file.source->sha256;
     }
   }
+  meet_demands(manifest, requester.context, requester.owner, requester.key);
   return report(start_sandbox(store, caller, {std::move(manifest), requester, arguments.has("--update")}), arguments);
 }
 
@@ -62,6 +64,7 @@ int run_clone(const Arguments& arguments) {
                                      .default_budgets = default_budgets});
   require_trust(manifest, store.path(), requester.directory, {});
   add_recorded_files(manifest, record);
+  meet_demands(manifest, requester.context, requester.owner, requester.key);
   return report(clone_sandbox(store, caller, {std::move(manifest), requester, false, arguments.has("--stopped")},
                               {source, checkpoint}),
                 arguments);

@@ -15,6 +15,7 @@
 #include "remand/exposure.hpp"
 #include "remand/subcommands.hpp"
 #include "sandbox/blueprint.hpp"
+#include "sandbox/tier.hpp"
 
 namespace remand {
 namespace {
@@ -129,7 +130,9 @@ int run_explain(const Arguments& arguments) {
     print(arguments.has("--json") ? Json::object({{"version", 1}, {"text", text}}).dump() + '\n' : text);
     return 0;
   }
-  Blueprint blueprint = make_blueprint(load_manifest(request), caller, store);
+  Manifest manifest = load_manifest(request);
+  meet_demands(manifest, context_from(arguments), owner_from(arguments), {});
+  Blueprint blueprint = make_blueprint(std::move(manifest), caller, store);
   try {
     require_trust(blueprint.manifest, store.path(), request.current_directory, arguments.values("--manifest-digest"));
   } catch (const Error& error) {
@@ -167,6 +170,7 @@ CommandLine explain_line() {
   return {.options = with_manifest_options(
               {{"--since", "OLD", "List what has widened since this manifest, and exit with 1 if anything has"},
                {"--for-model", "", "Describe the sandbox for a system prompt"},
+               context_option,
                json_option,
                owner_option}),
           .example = "remand explain -m remand.json",

@@ -1,0 +1,11 @@
+# A guest kernel's first process. It is linked statically, because each system call of a loader is dear there, and
+# because the sandbox's root need not hold a C library.
+remand_library(runtime/guest remand_jail remand_budget)
+remand_program(remand-guest tools/remand_guest remand_jail -static-pie)
+target_sources(remand-guest PRIVATE runtime/guest/wire.cpp)
+
+add_library(no_automount MODULE tools/remand_guest/preload/no_automount.cpp)
+target_link_options(no_automount PRIVATE -nostdlib -s)
+set(preload_file ${PROJECT_BINARY_DIR}/libno_automount.so)
+set_source_files_properties(tools/remand_guest/preload.cpp PROPERTIES OBJECT_DEPENDS ${preload_file}
+                            COMPILE_DEFINITIONS REMAND_PRELOAD_FILE="${preload_file}")

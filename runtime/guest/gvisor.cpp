@@ -1,0 +1,304 @@
+#include "guest/gvisor.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/dir.hpp"
+#include "base/error.hpp"
+#include "base/own_programs.hpp"
+#include "base/path.hpp"
+#include "base/process.hpp"
+#include "guest/guest.hpp"
+#include "guest/trace_points.hpp"
+#include "guest/wire.hpp"
+#include "jail/filter.hpp"
+#include "jail/protocol.hpp"
+#include "jail/root.hpp"
+#include "plan/plan.hpp"
+
+namespace remand {
+namespace {
+
+constexpr const char* runsc_path = "/bin/runsc";
+constexpr const char* sink_path = "/bundle/trace.socket";
+// Recent releases keep parts of themselves in this folder, beside runsc.
+constexpr const char* sidecars_name = "gvisor-bin";
+
+void must(bool has_worked, std::string_view act) {
+  if (!has_worked) fail_errno("cannot ", act);
+}
+
+void attach_at(FdView tree, const std::string& path) {
+  must(::move_mount(tree.number(), "", AT_FDCWD, path.c_str(), MOVE_MOUNT_F_EMPTY_PATH) == 0, cat("mount ", path));
+}
+
+Json bind_in_guest(const std::string& destination, const std::string& source) {
+  return Json::object(
+      {{"destination", destination}, {"source", source}, {"type", "bind"}, {"options", Strings{"rbind"}}});
+}
+
+// The guest has one mount for the whole root, so the jail's own mounts decide what is writable.
+Json oci_spec() {
+  // Unless these two are named, gVisor puts memory of its own there, which no checkpoint would see.
+  Json mounts = Json::array();
+  mounts.push(bind_in_guest("/tmp", "/guest/tmp"))
+      .push(bind_in_guest("/dev/shm", "/guest/dev/shm"))
+      .push(bind_in_guest(guest_folder, "/init"));
+  // For the guest's init: to leave the workload's id, and to mount the guest's cgroups.
+  const Strings rights{"CAP_SETUID", "CAP_SYS_ADMIN"};
+  const Json process = Json::object(
+      {{"user", Json::object({{"uid", 0}, {"gid", 0}})},
+       {"args", Strings{cat(guest_folder, "/remand-init")}},
+       {"env", Strings{"HOME=/"}},
+       {"cwd", "/"},
+       {"capabilities", Json::object({{"bounding", rights}, {"effective", rights}, {"permitted", rights}})}});
+  return Json::object({{"ociVersion", "1.0.0"},
+                       {"hostname", sandbox_host_name},
+                       {"root", Json::object({{"path", "/guest"}})},
+                       {"process", process},
+                       {"mounts", mounts},
+                       {"linux", Json::object()}});
+}
+
+[[noreturn]] void exec_runsc(Strings words) {
+  words.insert(words.begin(), "runsc");
+  std::vector<char*> argv;
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  std::array<char*, 1> no_variables{};
+  ::execve(runsc_path, argv.data(), no_variables.data());
+  fail_errno("cannot execute runsc", errno == ENOENT ? ", which must be a statically linked program" : "");
+}
+
+// runsc refuses a flag that it does not know, and its version numbers follow no one scheme.
+std::string list_flags() {
+  Pipe output = make_pipe();
+  const pid_t child = ::fork();
+  must(child >= 0, "start runsc");
+  if (child == 0) {
+    must(::dup2(output.write_end.number(), 1) == 1 && ::dup2(1, 2) == 2, "start runsc");
+    exec_runsc({"flags"});
+  }
+  output.write_end.close();
+  std::string text = read_all(output.read_end, "runsc's flags");
+  TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
+  return text;
+}
+
+Strings runsc_arguments(const std::string& known_flags) {
+  // With an overlay or exclusive access, gVisor would keep writes from the layer, and the layer's changes from the
+  // guest.
+  Strings words{"--rootless",
+                "--root=/state",
+                "--ignore-cgroups",
+                "--network=host",
+                "--overlay2=none",
+                "--file-access=shared",
+                "--host-uds=none",
+                "--host-fifo=none",
+                "--file-access-mounts=shared",
+                "--pod-init-config=/bundle/trace.json"};
+  // With directfs, the process that runs the guest could open the host's files by itself.
+  for (const std::string flag : {"directfs=false", "gofer-network-namespace=new"}) {
+    if (contains(known_flags, cat("  -", flag.substr(0, flag.find('='))))) words.push_back("--" + flag);
+  }
+  words.insert(words.end(), {"run", "--bundle=/bundle", "remand"});
+  return words;
+}
+
+class Gvisor : public GuestKernel {
+ public:
+  Gvisor(GuestPrograms programs, BpfProgram filter) : programs_(std::move(programs)), filter_(std::move(filter)) {
+    boots_end_ = make_packet_pair(greeting_);
+  }
+
+  std::vector<int> descriptors() const override { return {boots_end_.number()}; }
+
+  void gather() override {
+    const FdView here(AT_FDCWD);
+    runsc_ = clone_tree(here, programs_.kernel.c_str());
+    must(static_cast<bool>(runsc_), cat("open ", printable(programs_.kernel)));
+    init_ = clone_tree(here, programs_.init.c_str());
+    must(static_cast<bool>(init_), cat("open ", printable(programs_.init)));
+    sidecars_ = clone_tree(here, join_path(parent_of(programs_.kernel), sidecars_name).c_str());
+  }
+
+  void boot(const GuestWires& wires) override {
+    become_root_of_a_namespace();
+    enter_root_of_runsc();
+    const Dir bundle = Dir::open("/bundle");
+    bundle.write_new("config.json", oci_spec().dump());
+    bundle.write_new("trace.json", trace_session(sink_path).dump());
+    const Fd sink = listen_for_trace_points();
+
+    must(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "drop privileges");
+    Fd listener(install_listening_filter(filter_));
+    must(listener && send_message(boots_end_, {.kind = Message::Kind::listening}, {listener, sink}),
+         "confine runsc with a seccomp filter");
+    must(::dup2(wires.commands.number(), 0) == 0 && ::dup2(wires.questions.number(), 1) == 1 &&
+             ::close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) == 0,
+         "hand runsc its streams");
+    // gVisor holds a descriptor for each file that its guest has used lately.
+    raise_descriptor_limit();
+    exec_runsc(runsc_arguments(list_flags()));
+  }
+
+  void greet(FdView commands) override {
+    boots_end_.close();
+    Message message;
+    Attachments attached;
+    if (!speaks_first(greeting_, commands) || !receive_message(greeting_, message, attached)) return;
+    listener_ = std::move(attached[0]);
+    if (!speaks_first(attached[1], commands)) return;
+    sink_ = Fd(::accept4(attached[1].number(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    // runsc's half of the handshake is read, and ignored, with the events.
+    ::send(sink_.number(), trace_handshake.data(), trace_handshake.size(), MSG_NOSIGNAL);
+  }
+
+  Fd take_listener() override { return std::move(listener_); }
+  FdView execs() const override { return sink_; }
+
+  std::vector<GuestExec> read_execs() override {
+    // More than the socket holds, so all that came before the call is read. A flood cannot hold the supervisor.
+    constexpr int most_packets = 1024;
+    packet_.resize(std::size_t{256} * 1024);
+    std::vector<GuestExec> found;
+    for (int count = 0; sink_ && count < most_packets; ++count) {
+      const ssize_t got = ::recv(sink_.number(), packet_.data(), packet_.size(), 0);
+      if (got < 0 && errno == EAGAIN) break;
+      if (got <= 0) {
+        sink_.close();
+      } else if (auto exec = points_.hear({packet_.data(), static_cast<std::size_t>(got)})) {
+        found.push_back(std::move(*exec));
+      }
+    }
+    return found;
+  }
+
+ private:
+  static bool speaks_first(FdView source, FdView commands) {
+    std::array<pollfd, 2> watched{{{source.number(), POLLIN, 0}, {commands.number(), POLLIN, 0}}};
+    return TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), guest_patience_ms)) > 0 && watched[0].revents != 0;
+  }
+
+  // Any other user would have to call newuidmap. This namespace has no say over the jail's mounts or network.
+  static void become_root_of_a_namespace() {
+    const IdPair own{::geteuid(), ::getegid()};
+    // The id maps of a process that is not dumpable belong to root.
+    must(::prctl(PR_SET_DUMPABLE, 1) == 0 && ::unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
+             try_write_file("/proc/self/setgroups", "deny") && map_single_id("self", {0, 0}, own),
+         "make a user namespace for runsc");
+  }
+
+  // runsc's bundle, state and programs lie beside the guest's root, where no path of the guest's leads.
+  void enter_root_of_runsc() const {
+    const FdView here(AT_FDCWD);
+    const Fd guest = clone_tree(here, "/");
+    const Fd proc = clone_tree(here, "/proc");
+    const Fd devices = clone_tree(here, "/dev/null");
+    const Fd shared_memory = clone_tree(here, "/dev/shm");
+    must(guest && proc && devices && shared_memory &&
+             ::mount("tmpfs", "/proc", "tmpfs", MS_NOSUID | MS_NODEV, "size=1m") == 0 && ::chdir("/proc") == 0,
+         "make a root for runsc");
+    const Dir root = Dir::open(".");
+    for (const char* name : {"bin", "bundle", "dev", "guest", "init", "proc", "state", "tmp"})
+      root.make_child(name, 0755);
+    for (const char* name : {"bin/runsc", "dev/null", "init/remand-init"}) root.write_new(name, "");
+    attach_at(guest, "guest");
+    attach_at(proc, "proc");
+    attach_at(devices, "dev/null");
+    attach_at(runsc_, "bin/runsc");
+    attach_at(init_, "init/remand-init");
+    if (sidecars_) {
+      root.child("bin").make_child(sidecars_name);
+      attach_at(sidecars_, join_path("bin", sidecars_name));
+    }
+
+    // The guest has its own of these. A kernel that was broken into could still ask its file server for the jail's.
+    for (const char* path : {"guest/proc", "guest/dev"})
+      must(::mount("tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV, "size=4k,nr_inodes=16") == 0, cat("cover ", path));
+    root.child("guest/dev").make_child("shm");
+    attach_at(shared_memory, "guest/dev/shm");
+    must(::syscall(SYS_pivot_root, ".", ".") == 0 && ::umount2(".", MNT_DETACH) == 0 && ::chdir("/") == 0,
+         "enter runsc's root");
+  }
+
+  static Fd listen_for_trace_points() {
+    Fd socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+    sockaddr_un address{.sun_family = AF_UNIX};
+    std::string_view(sink_path).copy(address.sun_path, sizeof address.sun_path - 1);
+    must(socket && ::bind(socket.number(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
+             ::listen(socket.number(), 1) == 0,
+         "listen for gVisor's trace points");
+    return socket;
+  }
+
+  GuestPrograms programs_;
+  BpfProgram filter_;
+  Fd greeting_;
+  Fd boots_end_;
+  // Only in init.
+  Fd runsc_;
+  Fd init_;
+  Fd sidecars_;
+  // Only in the supervisor.
+  Fd listener_;
+  Fd sink_;
+  std::vector<char> packet_;
+  TracePoints points_;
+};
+
+bool is_executable_file(const std::string& path) {
+  Status status{};
+  return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && ::access(path.c_str(), X_OK) == 0;
+}
+
+}  // namespace
+
+GuestPrograms find_gvisor(const HostFacts& facts) {
+  // What a workload writes there can reach the host.
+  const auto is_workloads = [&](const std::string& path) {
+    return std::any_of(facts.mounts.begin(), facts.mounts.end(), [&](const HostMount& mount) {
+      const bool counts =
+          &mount == facts.mounts.data() || mount.mode == MountMode::cow || mount.mode == MountMode::write_through;
+      return counts && is_within(path, mount.source.path);
+    });
+  };
+  GuestPrograms programs{.init = program_beside("remand-guest")};
+  std::string passed_over;
+  const std::string search = environment_value("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
+  for (const std::string_view folder : split(search, ':')) {
+    const std::string path = join_path(folder, "runsc");
+    const auto exact = path.starts_with('/') && is_executable_file(path) ? real_path(path) : std::nullopt;
+    if (!exact) continue;
+    if (!is_workloads(*exact) && !is_workloads(normalise_path(path)) &&
+        !is_workloads(real_path(std::string(folder)).value_or(""))) {
+      programs.kernel = *exact;
+      break;
+    }
+    passed_over = cat(" (", printable(path), " does not count, because a workload can write there)");
+  }
+  if (programs.kernel.empty())
+    fail(code::setup_failed, "the isolation gvisor needs runsc, and there is none on PATH", passed_over,
+         ". Install the package runsc");
+  if (!is_executable_file(programs.init))
+    fail(code::setup_failed, "the isolation gvisor needs ", printable(programs.init), ", which belongs beside remand");
+  return programs;
+}
+
+std::unique_ptr<GuestKernel> make_gvisor(GuestPrograms programs, BpfProgram filter) {
+  return std::make_unique<Gvisor>(std::move(programs), std::move(filter));
+}
+
+}  // namespace remand

@@ -1,0 +1,45 @@
+// A job's processes. gVisor has no subreapers, so the guest's own cgroups tell one command's tree from another's.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/fd.hpp"
+
+namespace remand {
+
+// Empty when it cannot be read. Unlike `Dir`, it needs no openat2, which gVisor lacks.
+std::string read_text(FdView folder, const std::string& path);
+
+// Mounted, and then detached, so that only init can reach them.
+struct Hierarchies {
+  Hierarchies();
+
+  Fd pids;
+  Fd cpu;
+};
+
+class JobGroup {
+ public:
+  JobGroup(const Hierarchies& hierarchies, std::uint32_t job, std::uint64_t most_threads);
+  JobGroup(const JobGroup&) = delete;
+  ~JobGroup();
+
+  // False, with errno set, on failure.
+  bool admit(pid_t process) const;
+  std::vector<pid_t> processes() const;
+  std::uint64_t threads() const;
+  std::uint64_t cpu_us() const;
+  // A page that several processes share counts for each.
+  std::uint64_t resident_bytes() const;
+
+ private:
+  const Hierarchies& hierarchies_;
+  std::string name_;
+  std::uint64_t most_threads_;
+};
+
+}  // namespace remand

@@ -1,0 +1,86 @@
+#include "remand_guest/inspection.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <map>
+#include <optional>
+
+#include "base/dir.hpp"
+#include "base/error.hpp"
+
+namespace remand {
+namespace {
+
+// The parent of a process that is neither stopped nor dead.
+std::optional<pid_t> parent_if_running(pid_t pid) {
+  // The process chooses its name, which ends at the last parenthesis.
+  const std::string line = read_text(FdView(AT_FDCWD), cat("/proc/", pid, "/stat"));
+  const auto fields = words(std::string_view(line).substr(line.rfind(')') + 1));
+  if (fields.size() < 2 || contains("TtZX", fields[0])) return std::nullopt;
+  return static_cast<pid_t>(parse_number(fields[1]).value_or(0));
+}
+
+}  // namespace
+
+std::set<std::string> sockets_at_port(std::string_view protocol, std::uint64_t port) {
+  std::set<std::string> links;
+  for (const char* version : {"", "6"}) {
+    const std::string table = read_text(FdView(AT_FDCWD), cat("/proc/net/", protocol, version));
+    for (const auto line : split(table, '\n')) {
+      const auto fields = words(line);
+      if (fields.size() > 9 && parse_number(split(fields[1], ':').back(), 16) == port)
+        links.insert(cat("socket:[", fields[9], ']'));
+    }
+  }
+  return links;
+}
+
+bool holds_any(const JobGroup& group, const std::set<std::string>& sockets) {
+  constexpr std::size_t most_descriptors = 2000;
+  for (const pid_t pid : sockets.empty() ? std::vector<pid_t>() : group.processes()) {
+    try {
+      const Dir links = Dir::try_open(cat("/proc/", pid, "/fd"));
+      for (const auto& link : links.list(most_descriptors)) {
+        std::array<char, 64> target;
+        const ssize_t size = ::readlinkat(links.number(), link.name.c_str(), target.data(), target.size());
+        if (size > 0 && sockets.contains(std::string(target.data(), size))) return true;
+      }
+    } catch (const Error&) {
+      // The process has ended meanwhile.
+      continue;
+    }
+  }
+  return false;
+}
+
+std::vector<pid_t> stop_in_order(const std::function<std::vector<pid_t>()>& list_processes) {
+  constexpr int most_generations = 64;
+  constexpr unsigned most_looks = 30;
+  std::vector<pid_t> stopped;
+  for (int generation = 0; generation < most_generations; ++generation) {
+    const std::set<pid_t> signalled(stopped.begin(), stopped.end());
+    std::map<pid_t, pid_t> running;
+    for (const pid_t pid : list_processes()) {
+      if (const auto parent = signalled.contains(pid) ? std::nullopt : parent_if_running(pid)) running[pid] = *parent;
+    }
+    if (running.empty()) break;
+    std::size_t at = stopped.size();
+    for (const auto& [pid, parent] : running) {
+      if (!running.contains(parent) && ::kill(pid, SIGSTOP) == 0) stopped.push_back(pid);
+    }
+    // A stop takes effect when a thread leaves the kernel. A parent in vfork does so only after its child.
+    for (unsigned look = 1; at < stopped.size() && look <= most_looks;) {
+      if (parent_if_running(stopped[at])) {
+        ::usleep(100 * look++);
+      } else {
+        ++at;
+      }
+    }
+  }
+  return stopped;
+}
+
+}  // namespace remand

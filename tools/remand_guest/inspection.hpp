@@ -1,0 +1,19 @@
+// What init does for the supervisor through the guest's /proc.
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "remand_guest/groups.hpp"
+
+namespace remand {
+
+// As the links in /proc/PID/fd spell them.
+std::set<std::string> sockets_at_port(std::string_view protocol, std::uint64_t port);
+bool holds_any(const JobGroup& group, const std::set<std::string>& sockets);
+
+// Stops parents before their children, or a shell with job control would take its child for suspended. Returns those
+// that it stopped, in that order.
+std::vector<pid_t> stop_in_order(const std::function<std::vector<pid_t>()>& list_processes);
+
+}  // namespace remand
