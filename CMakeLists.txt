@@ -28,7 +28,6 @@ include_directories(runtime tools)
 
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
-find_package(CLI11 2.1 REQUIRED)
 find_package(PkgConfig REQUIRED)
 # Each shared library adds to every start, so the launcher has the C library alone.
 find_library(STATIC_CRYPTO libcrypto.a REQUIRED)
@@ -74,7 +73,7 @@ include(cmake/review.cmake)
 remand_library(runtime/history remand_changes ${STATIC_CAP})
 remand_library(runtime/sandbox remand_referee remand_doctor remand_history remand_guest remand_review Threads::Threads)
 remand_library(runtime/live remand_sandbox)
-remand_library(tools/cli remand_live CLI11::CLI11)
+remand_library(tools/cli remand_live)
 
 remand_program(compile_profiles tools/compile_profiles remand_syscalls)
 set_target_properties(compile_profiles PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
