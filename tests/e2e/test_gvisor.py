@@ -8,6 +8,7 @@ import shutil
 
 import pytest
 from batch_helpers import EDITS, batch_of, fill_for_edits, results_in
+from examples import claims
 from harness import kinds, processes_with, wait_until, write
 
 pytest_plugins = ["live_fixtures", "network_fixtures"]
@@ -83,7 +84,7 @@ def test_the_workload_has_the_callers_ids_and_no_power_over_init(box):
     script = """
         id -u; id -g; stat -c %u mine; grep -c 'CapEff:.0*$' /proc/self/status
         kill -KILL 1 || echo no signal
-        ls /proc/1/fd/ >/dev/null && readlink /proc/1/fd/0 || echo no descriptors
+        (: <>/proc/1/fd/0) || (: <>/proc/1/fd/1) || (: </proc/1/mem) || echo no descriptors
         ls /proc/self/fd | wc -l
     """
     ids = [str(os.getuid()), str(os.getgid()), str(os.getuid())]
@@ -195,8 +196,9 @@ def test_an_exec_rule_that_is_added_later_is_turned_down(box, live):
 STRANGERS = {"id": "strangers", "when": {"context.author": {"ne": "staff"}}, "isolation": "gvisor"}
 
 
-def test_a_policy_requires_the_tier_by_context(box):
-    manifest = policy(box, require=[STRANGERS])
+@claims("docs/policies.md", "Requiring gVisor")
+def test_a_policy_requires_the_tier_by_context(box, example):
+    manifest = policy(box, **json.loads(f"{{{example}}}"))
     assert kernel_of(box, "--context", "author=staff", manifest=manifest) == "namespaces"
     assert kernel_of(box, "--context", "author=anyone", "--isolation", "namespaces", manifest=manifest) == "gvisor"
     assert kernel_of(box, manifest=manifest) == "gvisor"

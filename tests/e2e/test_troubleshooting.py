@@ -2,8 +2,6 @@
 import errno
 import os
 import re
-import shutil
-from pathlib import Path
 
 from examples import PAGES, fits
 from harness import write
@@ -18,6 +16,8 @@ unshare -rm sh -c 'mount --rbind / /mnt; exec chroot /mnt env -C "$PWD" remand r
 echo '{"syscalls": "nested"}' > ../m.json; remand run -m ../m.json remand run true
 echo '{"budgets": {"require_cgroup": true}}' > ../m.json; remand run -m ../m.json true
 cp "$(command -v remand)" ..; ../remand diff
+env PATH=/nowhere "$(command -v remand)" run --isolation gvisor true
+remand run --isolation gvisor --trace true
 remand run -C ~ true
 echo {} > m.json; remand run -m m.json true
 echo '{"egres": []}' > ../m.json; remand run -m ../m.json true
@@ -42,9 +42,9 @@ remand stop k; remand exec k -- true
 def test_each_message_is_printed_for_some_mistake(box, lives):
     canary = write(box.root / "canary")
     printed = box.call("unshare", "-cn", "sh", "-c", MISTAKES, env={"CANARY": canary}, status=125).stderr.splitlines()
-    # A kernel with AppArmor, and a file of another user, cannot be had here.
-    printed += re.findall("AppArmor gives [a-z ]+", Path(shutil.which("remand")).read_text("latin-1"))
+    # A file of another user cannot be had here, nor a kernel with AppArmor, whose message the unit tests check.
     printed.append(os.strerror(errno.EOVERFLOW))
     messages = re.findall("`(.*?)`", "".join(re.findall(r"^\| `[^|]*", PAGES["docs/troubleshooting.md"], re.M)))
+    messages.remove("AppArmor gives working user namespaces only to programs that have a profile")
     assert len(messages) > 20
     assert [text for text in messages if not any(fits(f"…{text}…", line) for line in printed)] == []

@@ -52,9 +52,11 @@ Json parsed(std::string_view line) try {
   return {};
 }
 
-// A secret can come from a command, which runs on the host. The caller is trusted with that, and a fuzzer is not.
-bool names_a_command(const Json& value) {
-  return value.find("command") != nullptr || std::any_of(value.items().begin(), value.items().end(), names_a_command);
+// A grant can run a secret's command on the host, or write through to it. The caller is trusted with that, and a fuzzer
+// is not.
+bool reaches_the_host(const Json& value) {
+  return value.find("command") != nullptr || contains(value.text(), "write-through") ||
+         std::any_of(value.items().begin(), value.items().end(), reaches_the_host);
 }
 
 void say(const Channel& channel, std::string_view line) {
@@ -74,7 +76,7 @@ void fuzz(std::string_view input) {
   bool may_stop = false;
   for (const auto line : lines) {
     const Json request = parsed(line);
-    if (names_a_command(request)) return;
+    if (reaches_the_host(request)) return;
     may_stop = may_stop || request["op"].text() == "stop";
   }
   if (!sandbox) sandbox = std::make_unique<LiveSandbox>();

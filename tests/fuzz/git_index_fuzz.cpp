@@ -3,6 +3,7 @@
 #include "git/index.hpp"
 
 void remand::fuzz(std::string_view input) {
+  using namespace git;
   const auto index = parse_index(input);
   expect(stage_the_same(input, input) == index.has_value(), "only an index equals itself");
   if (!index || index->entries.empty()) return;

@@ -8,6 +8,9 @@
 #include "git/pack.hpp"
 
 namespace remand {
+
+using namespace git;
+
 namespace {
 
 ReadAt reader_of(std::string_view file) {

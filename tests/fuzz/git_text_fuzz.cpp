@@ -9,6 +9,9 @@
 #include "git/refs.hpp"
 
 namespace remand {
+
+using namespace git;
+
 namespace {
 
 void check_config(std::string_view text) {

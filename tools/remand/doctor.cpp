@@ -60,7 +60,7 @@ Rehearsal rehearse(const Caller& caller, const std::string& scratch, Isolation i
   Manifest manifest{.workspace = {.path = join_path(scratch, "workspace")}, .isolation = isolation};
   Dir::create(join_path(manifest.workspace.path, "before"), 0700);
   const Store store(join_path(scratch, "state"));
-  const Strings command{"/bin/sh", "-c", "mv before after"};
+  const Strings command{"/bin/sh", "-c", "command -p mv before after"};
   Sandbox sandbox(store, make_blueprint(std::move(manifest), caller, store),
                   {.directory = scratch, .command = command});
   const TaskReport report = run_task(sandbox, command, true);

@@ -10,6 +10,7 @@ TEST_CASE("Ubuntu's restriction names AppArmor and one command, wherever it stri
   for (const Need need : {Need::user_namespace, Need::id_map, Need::namespaces, Need::network, Need::mounts}) {
     const Diagnosis found = diagnose({need, EPERM}, ubuntu);
     CHECK(found.layer == "apparmor");
+    CHECK(found.cause == "AppArmor gives working user namespaces only to programs that have a profile");
     CHECK(found.remedy.starts_with("Run: '/opt/my tools/remand' doctor --apparmor-profile | sudo"));
   }
 }
