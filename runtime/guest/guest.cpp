@@ -201,6 +201,7 @@ std::vector<std::vector<pid_t>> Guest::socket_owners(std::string_view protocol, 
 
 void Guest::set_paused(bool is_paused) {
   constexpr int patience_ms = 10'000;
+  if (is_paused ? pauses_++ != 0 : --pauses_ != 0) return;
   const GuestQuestion question = is_paused ? GuestQuestion::pause : GuestQuestion::resume;
   ask(question);
   await_answer(question, patience_ms);

@@ -41,7 +41,7 @@ class Guest : public Lodger, public Apportioner {
   std::uint64_t apportion(std::span<Ward* const> wards, std::uint64_t cpu_us, bool is_final) override;
   // For each job that has a socket at that local port, a lineage of its ward's `ancestor` alone.
   std::vector<std::vector<pid_t>> socket_owners(std::string_view protocol, Port port);
-  // Returns once it is so. A guest that outruns this only spoils its own checkpoint.
+  // Returns once it is so. Pauses nest. A guest that outruns this only spoils its own checkpoint.
   void set_paused(bool is_paused);
 
  private:
@@ -62,6 +62,7 @@ class Guest : public Lodger, public Apportioner {
   // How many of each question have no answer yet.
   std::map<GuestQuestion, unsigned> unanswered_;
   std::optional<Numbers> census_;
+  unsigned pauses_ = 0;
   std::uint64_t cpu_us_ = 0;
   std::uint64_t cpu_us_at_question_ = 0;
   // What the host has counted, and no ward has been charged.

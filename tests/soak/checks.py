@@ -32,7 +32,8 @@ class Inspector:
         # Its disk never fills, and nothing is done to it but through its callers.
         self.resident_state = world.root / "resident"
         self.resident = self.ask_resident("start")["supervisor"]
-        self.ask_resident("exec", "--", "true")
+        # The watchdog opens its /proc at its first look.
+        self.ask_resident("exec", "--", "sleep", "0.5")
         self.ask_resident("checkpoint")
         self.mounts = proc(os.getpid(), "mountinfo")
         self.workspaces = [fingerprint(workspace) for workspace in world.workspaces]

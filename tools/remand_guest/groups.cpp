@@ -46,6 +46,11 @@ std::string read_text(FdView folder, const std::string& path) {
   return text;
 }
 
+FdView guest_proc() {
+  static const Fd folder(::open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  return folder;
+}
+
 // In the place where this program was shown.
 Hierarchies::Hierarchies() {
   if (::umount2(guest_folder, MNT_DETACH) != 0) fail_errno("cannot unmount ", guest_folder);
@@ -86,7 +91,7 @@ std::uint64_t JobGroup::cpu_us() const {
 
 std::uint64_t JobGroup::resident_bytes() const {
   std::uint64_t pages = 0;
-  for (const pid_t pid : processes()) pages += number_in(read_text(FdView(AT_FDCWD), cat("/proc/", pid, "/statm")), 1);
+  for (const pid_t pid : processes()) pages += number_in(read_text(guest_proc(), cat(pid, "/statm")), 1);
   return pages * ::sysconf(_SC_PAGESIZE);
 }
 

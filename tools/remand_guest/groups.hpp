@@ -14,6 +14,10 @@ namespace remand {
 // Empty when it cannot be read. Unlike `Dir`, it needs no openat2, which gVisor lacks.
 std::string read_text(FdView folder, const std::string& path);
 
+// A look-up from the root waits while any rename does, and a rename waits for the supervisor, which may be waiting for
+// init. So init opens this before the first job.
+FdView guest_proc();
+
 // Mounted, and then detached, so that only init can reach them.
 struct Hierarchies {
   Hierarchies();

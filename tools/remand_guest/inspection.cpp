@@ -17,7 +17,7 @@ namespace {
 // The parent of a process that is neither stopped nor dead.
 std::optional<pid_t> parent_if_running(pid_t pid) {
   // The process chooses its name, which ends at the last parenthesis.
-  const std::string line = read_text(FdView(AT_FDCWD), cat("/proc/", pid, "/stat"));
+  const std::string line = read_text(guest_proc(), cat(pid, "/stat"));
   const auto fields = words(std::string_view(line).substr(line.rfind(')') + 1));
   if (fields.size() < 2 || contains("TtZX", fields[0])) return std::nullopt;
   return static_cast<pid_t>(parse_number(fields[1]).value_or(0));
@@ -28,7 +28,7 @@ std::optional<pid_t> parent_if_running(pid_t pid) {
 std::set<std::string> sockets_at_port(std::string_view protocol, std::uint64_t port) {
   std::set<std::string> links;
   for (const char* version : {"", "6"}) {
-    const std::string table = read_text(FdView(AT_FDCWD), cat("/proc/net/", protocol, version));
+    const std::string table = read_text(guest_proc(), cat("net/", protocol, version));
     for (const auto line : split(table, '\n')) {
       const auto fields = words(line);
       if (fields.size() > 9 && parse_number(split(fields[1], ':').back(), 16) == port)
@@ -42,7 +42,7 @@ bool holds_any(const JobGroup& group, const std::set<std::string>& sockets) {
   constexpr std::size_t most_descriptors = 2000;
   for (const pid_t pid : sockets.empty() ? std::vector<pid_t>() : group.processes()) {
     try {
-      const Dir links = Dir::try_open(cat("/proc/", pid, "/fd"));
+      const Dir links(Fd(::openat(guest_proc().number(), cat(pid, "/fd").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)));
       for (const auto& link : links.list(most_descriptors)) {
         std::array<char, 64> target;
         const ssize_t size = ::readlinkat(links.number(), link.name.c_str(), target.data(), target.size());

@@ -34,6 +34,7 @@ class GuestInit {
     const ssize_t size =
         ::recv(questions_.number(), terms_.filter.data(), terms_.filter.size() * sizeof terms_.filter[0], 0);
     terms_.filter.resize(std::max<ssize_t>(size, 0) / sizeof terms_.filter[0]);
+    if (!guest_proc()) fail_errno("cannot open the guest's /proc");
     // gVisor lets a guest's init be killed like any process. Signals go by the real and the saved id, and tracing by
     // all three, so this puts init beyond the workload, which is root to this kernel.
     if (::setresuid(1, 0, 1) != 0 || ::prctl(PR_SET_DUMPABLE, 0) != 0) fail_errno("cannot leave the workload's id");
