@@ -98,7 +98,7 @@ std::string list_flags() {
 
 Strings runsc_arguments(const std::string& known_flags) {
   // With an overlay or exclusive access, gVisor would keep writes from the layer, and the layer's changes from the
-  // guest.
+  // guest. Its cache of names holds files open, which would outlast a refresh and count against the budgets.
   Strings words{"--rootless",
                 "--root=/state",
                 "--ignore-cgroups",
@@ -107,6 +107,7 @@ Strings runsc_arguments(const std::string& known_flags) {
                 "--file-access=shared",
                 "--host-uds=none",
                 "--host-fifo=none",
+                "--dcache=0",
                 "--file-access-mounts=shared",
                 "--pod-init-config=/bundle/trace.json"};
   // With directfs, the process that runs the guest could open the host's files by itself.
@@ -149,7 +150,7 @@ class Gvisor : public GuestKernel {
     must(::dup2(wires.commands.number(), 0) == 0 && ::dup2(wires.questions.number(), 1) == 1 &&
              ::close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) == 0,
          "hand runsc its streams");
-    // gVisor holds a descriptor for each file that its guest has used lately.
+    // gVisor holds a descriptor for each file that any process of its guest has open.
     raise_descriptor_limit();
     exec_runsc(runsc_arguments(list_flags()));
   }

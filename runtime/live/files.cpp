@@ -104,8 +104,7 @@ Json LiveFiles::refresh(Json event) {
     is_published_ = false;
     const std::int64_t began_ns = wall_clock_ns();
     drop_cached_names();
-    // A guest kernel keeps open the files that it has looked at.
-    const auto cache = workload_.is_busy() || sandbox_.guest() != nullptr ? View::Cache::in_use : View::Cache::empty;
+    const auto cache = workload_.is_busy() ? View::Cache::in_use : View::Cache::empty;
     event = with_history(folder_,
                          [&](Checkpoints& history) { return history.refresh(layers_, view_, cache, began_ns, event); });
   });

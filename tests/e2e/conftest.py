@@ -23,7 +23,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     for item in items:
         for reason, names in HOST_KERNEL_ONLY.items():
-            if {item.name, item.originalname} & set(names):
+            if any(name in item.nodeid for name in names.split()):
                 item.add_marker(pytest.mark.host_kernel(reason))
 
 

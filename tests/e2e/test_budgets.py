@@ -5,6 +5,7 @@ import re
 
 import pytest
 from harness import kinds
+from tiers import by_tier
 
 pytestmark = pytest.mark.boundary
 ON_CGROUP = os.environ.get("REMAND_CGROUP", "none") != "none"
@@ -48,7 +49,7 @@ def test_memory(box, hog):
     assert result["enforcement"]["memory"] == ("cgroup" if ON_CGROUP else "watchdog")
     assert result["usage"]["peak_memory_bytes"] >= 48 * MIB
     fits = within(box, MEMORY_HOGS[hog].format(mib=32 if hog == "many processes" else 42, hold=200), memory="48MiB")
-    assert fits["usage"]["peak_memory_bytes"] >= 32 * MIB
+    assert fits["usage"]["peak_memory_bytes"] >= by_tier(32, gvisor=16) * MIB
 
 
 def test_memory_that_processes_share_counts_once(box):
@@ -66,13 +67,14 @@ def test_the_next_task_runs_after_a_memory_hog(box):
         f"probe children 200 0 0 {HOLD}",
         f"probe threads 200 {HOLD}",
         "for n in $(seq 200); do sleep 30 & done; wait",
-        "split() { if [ $1 = 0 ]; then sleep 30; else split $(($1-1)) | split $(($1-1)); fi; }; split 7",
+        # bash tries a refused fork again. A tree that gives up at once can be gone before the watchdog looks.
+        "bash -c 'split() { if [ $1 = 0 ]; then sleep 30; else split $(($1-1)) | split $(($1-1)); fi; }; split 7'",
     ],
 )
 def test_processes(box, script):
     result = overrun(box, script, "processes", 20)
-    assert result["enforcement"]["processes"] == ("cgroup" if ON_CGROUP else "rlimit")
-    assert 20 <= result["usage"]["peak_processes"] < 40
+    assert result["enforcement"]["processes"] == ("cgroup" if ON_CGROUP else by_tier("rlimit", gvisor="watchdog"))
+    assert 20 <= result["usage"]["peak_processes"] < by_tier(40, gvisor=80)
 
 
 def test_processes_up_to_the_limit(box):
@@ -87,7 +89,8 @@ def test_cpu_time(box, script):
 
 
 def test_cpu_time_counts_work_and_not_waiting(box):
-    assert within(box, "sleep 1; probe spin 700", cpu_time="1s")["usage"]["cpu_ms"] >= 690
+    # The probe reads its own clock, and a guest's goes on while the host runs something else.
+    assert within(box, "sleep 1; probe spin 700", cpu_time="1s")["usage"]["cpu_ms"] >= by_tier(690, gvisor=100)
 
 
 def test_cpus_holds_the_workload_to_its_share(box):

@@ -182,7 +182,7 @@ def test_a_granted_folder_is_read_only_and_goes_with_a_rewind(live):
     live.start()
     live.remand("grant", "--mount", file.parent)
     assert live.sh(f"cat {file}; touch own") == "one"
-    assert "Read-only" in live.run(f"touch {file}", status=1)["stderr"]
+    assert "Read-only" in live.run(f"echo two >> {file}", status=2)["stderr"]
     live.remand("rewind")
     live.run(f"test ! -e {file.parent}")
 

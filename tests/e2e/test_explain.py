@@ -3,6 +3,7 @@ import json
 
 import pytest
 from harness import write
+from tiers import by_tier
 from rules import policy, rule
 
 SECRET = {"name": "TOKEN", "from": {"env": "REAL"}, "hosts": ["api.test"], "ttl": "10m"}
@@ -17,7 +18,8 @@ def test_the_riskiest_comes_first_and_the_threats_fit_the_manifest(box):
     assert places == sorted(places)
     assert "data sent to a listed host" in text.split("does not guard against")[1]
     plain = box.json("explain")
-    assert "listed host" not in str(plain["threats"]) and "bug in the kernel" in plain["threats"]["not_covered"][0]
+    assert "sent to a listed host" not in str(plain["threats"])
+    assert by_tier("bug in the kernel", gvisor="bugs in both kernels") in plain["threats"]["not_covered"][0]
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,12 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from batch_helpers import EDITS, batch_of, fill_for_edits, results_in
 from examples import claims
-from harness import kinds, processes_with, wait_until, write
+from harness import kinds, processes_with, snapshot, wait_until, write
 
 pytest_plugins = ["live_fixtures", "network_fixtures"]
 
@@ -265,7 +266,7 @@ def test_the_guest_sees_a_rewind_a_refresh_and_a_grant_and_hides_no_write(box, l
 
     box.host("echo host 2 > saved; mv saved file")
     live.remand("refresh")
-    live.remand("grant", "--mount", box.root / "data")
+    assert "restart" not in live.remand("grant", "--mount", box.root / "data", env={"REMAND_ISOLATION": "gvisor"}).stderr
     assert live.sh(f"cat file {box.root}/data/note") == "host 2\ngranted\n"
 
 
@@ -283,6 +284,47 @@ def test_a_hog_is_ended_and_the_guest_goes_on(box, live):
         assert (result["budget"], result["enforcement"][budget]) == (budget, "watchdog")
     live.remand("input", sleeper, input="alive\n")
     assert live.remand("output", sleeper, "--wait").stdout == "alive\n"
+
+
+def test_a_timeout_or_a_lost_caller_leaves_no_process_in_the_guest(live):
+    live.start(*GVISOR)
+    script = "trap '' TERM; setsid sleep 300 & echo ready; sleep 300"
+
+    def sleepers():
+        return live.sh("cat /proc/[0-9]*/comm 2>/dev/null || :").split().count("sleep")
+
+    assert live.run(script, "--timeout", "1s", status=124)["budget"] == "wall" and sleepers() == 0
+    with live.spawn(script) as caller:
+        wait_until(lambda: sleepers() == 2)
+        caller.kill()
+    wait_until(lambda: sleepers() == 0)
+
+
+def descendants_of(pid):
+    children = [int(word) for file in Path(f"/proc/{pid}/task").glob("*/children") for word in file.read_text().split()]
+    return children + [below for child in children for below in descendants_of(child)]
+
+
+def test_killing_remand_leaves_nothing_of_gvisor_and_keeps_the_changes(box):
+    with box.spawn("remand", "run", *GVISOR, "-c", "touch early; echo ready; read line") as run:
+        run.stdout.readline()
+        commands = {pid: Path(f"/proc/{pid}/cmdline") for pid in descendants_of(run.pid)}
+        assert any(b"runsc-sandbox" in command.read_bytes() for command in commands.values())
+        run.kill()
+        wait_until(lambda: not set(commands) & set(processes_with("runsc")))
+    wait_until(lambda: box.json("ls")[0]["status"] == "interrupted")
+    assert kinds(box.json("diff")) == {"early": "added"}
+
+
+def test_a_read_only_file_stays_as_it_is_and_the_denial_is_explained(box):
+    file = write(box.root / "data/file", "whole")
+    before = snapshot(file.parent, times=True)
+    script = f"touch {file} || :; chmod 600 {file} || :; echo more >> {file} || :; touch /usr/planted"
+    result = box.task(script, *GVISOR, "--mount", file.parent, status=1)
+    assert snapshot(file.parent, times=True) == before
+    assert {denial["target"] for denial in result["denials"]} == {str(file), "/usr/planted"}
+    box.task(script, *GVISOR, "--mount", f"{file.parent}:write-through", status=1)
+    assert file.read_text() == "wholemore\n"
 
 
 def test_the_profile_holds_in_the_guest(box):

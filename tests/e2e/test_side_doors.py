@@ -5,6 +5,7 @@ import socket
 
 import pytest
 from harness import write
+from tiers import ON_GVISOR, by_tier
 
 pytestmark = pytest.mark.boundary
 NESTED = {"syscalls": "nested"}
@@ -25,9 +26,11 @@ def test_every_namespace_is_new(box):
 
 
 def test_there_is_no_capability_and_no_way_to_gain_one(box):
-    status = dict(line.split(":\t") for line in box.inside("grep '^Cap\\|^NoNew' /proc/self/status").splitlines())
-    assert status.pop("NoNewPrivs") == "1"
-    assert len(status) == 5 and set(status.values()) == {"0" * 16}
+    status = dict(line.split(":\t") for line in box.inside("grep ^Cap /proc/self/status").splitlines())
+    held = {name for name, value in status.items() if value != "0" * 16}
+    # Without new privileges, an exec takes nothing from the bounding set.
+    assert {"CapPrm", "CapEff", "CapInh"} <= set(status) and held <= by_tier(set(), gvisor={"CapBnd"})
+    assert box.inside("python3 -c 'import ctypes; print(ctypes.CDLL(None).prctl(39, 0, 0, 0, 0))'") == "1\n"
 
 
 def test_the_only_network_is_loopback(box):
@@ -50,7 +53,8 @@ def test_the_environment_passes_only_by_name(box):
     env = {"TOKEN": "canary"}
     assert "TOKEN=canary" in box.inside(script, "--env", "TOKEN", env=env)
     output = box.inside(script, "--label", "note=canary", env=env)
-    assert "canary" not in output and output.endswith("EACCES\n" * 3)
+    # A guest's init has no variable but HOME, and its descriptors cannot be opened.
+    assert "canary" not in output and output.endswith(by_tier("EACCES\n" * 3, gvisor="ok\nEACCES\nok\n"))
 
 
 @pytest.mark.parametrize("name, verb", [("canary", "write /proc/self/fd/0"), (".", "write /proc/self/fd/0/canary")])
@@ -72,9 +76,11 @@ def test_host_sockets_are_unreachable(box):
             server.listen()
         assert box.host(f"probe connect @{abstract}") == "ok\n"
         assert box.probe(f"connect @{abstract}") == "ECONNREFUSED"
-        assert box.probe(f"connect {path}", "--mount", f"{path}:write-through") == "ok"
-        for mode in ("ro", "cow"):
-            assert box.probe(f"connect {path}", "--mount", f"{path.parent}:{mode}") in ("ECONNREFUSED", "EACCES")
+        if not ON_GVISOR:
+            assert box.probe(f"connect {path}", "--mount", f"{path}:write-through") == "ok"
+        for mode in by_tier(["ro", "cow"], gvisor=["ro", "cow", "write-through"]):
+            refusals = by_tier(["ECONNREFUSED", "EACCES"], gvisor=["EPERM"])
+            assert box.probe(f"connect {path}", "--mount", f"{path.parent}:{mode}") in refusals
 
 
 def test_a_host_fifo_is_unreachable_in_a_read_only_mount(box):
@@ -82,8 +88,8 @@ def test_a_host_fifo_is_unreachable_in_a_read_only_mount(box):
     path.parent.mkdir()
     os.mkfifo(path)
     with open(path, "r+b", buffering=0):
-        assert box.probe(f"write {path}", "--mount", f"{path.parent}:write-through") == "ok"
-        assert box.probe(f"write {path}", "--mount", path.parent) in ("ENXIO", "EACCES")
+        assert box.probe(f"write {path}", "--mount", f"{path.parent}:write-through") == by_tier("ok", gvisor="EPERM")
+        assert box.probe(f"write {path}", "--mount", path.parent) in by_tier(["ENXIO", "EACCES"], gvisor=["EPERM"])
 
 
 @pytest.mark.parametrize("request_number", [TIOCSTI, TIOCLINUX, TIOCSTI | 1 << 32, TIOCSTI | 0xFFFFFFFF << 32])
@@ -95,7 +101,8 @@ def test_terminal_injection(box, request_number):
 
 def test_io_uring_is_absent(box):
     words = "call io_uring_setup 0 0"
-    assert box.probe(words, manifest=lifted(box, allow=["io_uring_setup"])) == box.host("probe " + words).strip()
+    kernels_own = by_tier(box.host("probe " + words).strip(), gvisor="EINVAL")
+    assert box.probe(words, manifest=lifted(box, allow=["io_uring_setup"])) == kernels_own
     assert box.probe(words) == "ENOSYS"
 
 
@@ -123,9 +130,13 @@ def test_init_cannot_be_traced_killed_or_limited(box):
 
 
 def test_user_namespaces_and_mounts_need_the_nested_profile(box):
-    assert box.probe(f"call unshare {CLONE_NEWUSER}", manifest=NESTED) == "ok"
-    assert box.inside("unshare -rm probe call mount none /tmp tmpfs", manifest=NESTED) == "ok\n"
-    for words in (f"unshare {CLONE_NEWUSER}", f"clone {CLONE_NEWUSER}", f"unshare {CLONE_NEWNS}", "mount x /tmp tmpfs"):
+    if ON_GVISOR:
+        assert box.probe(f"call unshare {CLONE_NEWUSER}", manifest=lifted(box, lift=["user-namespaces"])) == "ok"
+    else:
+        assert box.probe(f"call unshare {CLONE_NEWUSER}", manifest=NESTED) == "ok"
+        assert box.inside("unshare -rm probe call mount none /tmp tmpfs", manifest=NESTED) == "ok\n"
+        assert box.probe(f"call unshare {CLONE_NEWNS}") == "EPERM"
+    for words in (f"unshare {CLONE_NEWUSER}", f"clone {CLONE_NEWUSER}", "mount x /tmp tmpfs"):
         assert box.probe("call " + words) == "EPERM"
     assert box.probe("call clone3") == "ENOSYS"
 

@@ -70,7 +70,7 @@ def test_ctrl_z_and_fg(terminal):
 
 def test_job_control_in_a_shell_inside(terminal):
     terminal.type("remand run --env PS1='inner$((1))> ' -- bash --norc --noediting\n", "inner1> ")
-    terminal.type("sh -c 'echo $((6*7)); exec sleep 300'\n", "42")
+    terminal.type("sh -c 'echo $((6*7)); read line'\n", "42")
     terminal.type("\x1a", r"Stopped[\s\S]*inner1> ")
     terminal.type("kill -KILL %1; exit; exit\nexit\n", "outer> ")
 

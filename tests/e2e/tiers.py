@@ -1,6 +1,47 @@
-"""The tests that `scripts/test gvisor` leaves out, under the difference in docs/isolation.md that rules each out.
+"""What `scripts/test gvisor` expects otherwise, or leaves out. Each reason is a difference in docs/isolation.md."""
+import os
 
-A name stands for all its parameters. conftest.py marks these `host_kernel`.
-"""
+ON_GVISOR = os.environ.get("REMAND_ISOLATION") == "gvisor"
 
-HOST_KERNEL_ONLY = {}
+
+def by_tier(namespaces, gvisor):
+    return gvisor if ON_GVISOR else namespaces
+
+
+# Each is a part of a test's id. conftest.py marks those tests `host_kernel`.
+HOST_KERNEL_ONLY = {
+    "exec rules and breakers are refused": """
+        test_policies_and_context_hold_as_for_run test_the_policy[ test_the_breakers[ test_the_ceiling[
+        test_an_exec_rule_sees test_context_comes_from_the_sandbox test_a_limit_holds_across_sandboxes
+        test_the_ceilings_policy_binds test_an_approval_covers_once test_the_workload_cannot_approve
+        test_requests_are_bounded test_the_prompt_has_the_terminal test_a_breaker_stops_the_sandbox
+        test_a_frozen_sandbox_stands_still test_a_breaker_drops_the_network test_a_live_sandbox_reloads
+        test_the_workload_cannot_rewrite_its_own_policy test_a_flood_of_denials test_a_notify_command_that
+        test_a_policy_judges_the_models_commands
+    """,
+    "--trace is refused": "[traced] -traced] test_trace_logs_each_access",
+    "devices are refused": "test_a_device_is_there_only_when_granted",
+    "the nested profile is refused": """
+        test_a_sandbox_around_remand test_headless_chromium[nested test_bubblewrap_needs_the_nested_profile
+        test_a_nested_sandbox_cannot test_landlock_stands
+    """,
+    "root without a stand-in id is refused": """
+        test_a_sysctl_that_allows_no_namespace test_a_failure_to_sandbox_never_runs test_each_message_is_printed
+    """,
+    "no cgroup is used": "test_a_cgroup_that_is_named_and_unusable",
+    "a refused system call is not explained": "test_a_refused_system_call",
+    "gVisor lacks the interface": """
+        test_seccomp_listener.py test_every_namespace_is_new test_other_socket_families test_other_abis
+    """,
+    "a closed stream gives EPIPE and no SIGPIPE": "test_a_reader_that_leaves_ends_the_writer",
+    "the gateway starts with the sandbox": "test_a_task_that_never_connects_has_no_gateway",
+    "runsc does not start under a small `ulimit -f`": "test_what_cannot_be_logged_does_not_happen",
+    "a command has no keeper": "test_a_command_cannot_slip_away_by_killing_its_keeper",
+    # test_gvisor.py looks from inside instead.
+    "the host does not see a guest's processes": """
+        test_a_sandbox_ends_when_its_folder_is_deleted test_a_cancelled_command_dies
+        test_without_a_key_the_sandbox_stops test_with_a_key_a_new_server_finds test_killing_remand_leaves_no_descendant
+        test_faults.py test_soak.py
+    """,
+    "doctor's `enforcement` is the default tier's": "test_a_working_host",
+}

@@ -93,6 +93,16 @@ void use_signing_key(const Arguments& arguments) {
   ::setenv(signing_key_variable, real_path(*path).value_or(*path).c_str(), 1);
 }
 
+std::vector<Override> grants_from(const Arguments& arguments) {
+  std::vector<Override> overrides;
+  for (const auto& mount : arguments.values("--mount")) overrides.push_back({"--mount", mount_fragment(mount)});
+  for (const auto& variable : arguments.values("--env")) overrides.push_back({"--env", environment_fragment(variable)});
+  for (const auto& host : arguments.values("--allow-host")) overrides.push_back({"--allow-host", egress_grant(host)});
+  for (const auto& secret : arguments.values("--secret"))
+    overrides.push_back({.flag = "--secret", .fragment = secret_fragment(secret), .implies_egress = true});
+  return overrides;
+}
+
 ManifestRequest manifest_request_from(const Arguments& arguments, const Caller& caller) {
   ManifestRequest request{
       .reference = arguments.has("--manifest") ? arguments.value("--manifest") : environment_value("REMAND_MANIFEST"),
@@ -100,12 +110,7 @@ ManifestRequest manifest_request_from(const Arguments& arguments, const Caller& 
       .current_directory = current_directory(),
       .home = caller.home,
       .default_budgets = default_budgets};
-  auto& overrides = request.overrides;
-  for (const auto& mount : arguments.values("--mount")) overrides.push_back({"--mount", mount_fragment(mount)});
-  for (const auto& variable : arguments.values("--env")) overrides.push_back({"--env", environment_fragment(variable)});
-  for (const auto& host : arguments.values("--allow-host")) overrides.push_back({"--allow-host", egress_grant(host)});
-  for (const auto& secret : arguments.values("--secret"))
-    overrides.push_back({.flag = "--secret", .fragment = secret_fragment(secret), .implies_egress = true});
+  auto& overrides = request.overrides = grants_from(arguments);
   if (const auto timeout = arguments.value("--timeout"))
     overrides.push_back({"--timeout", budget_fragment("wall", *timeout)});
   if (const auto memory = arguments.value("--memory"))

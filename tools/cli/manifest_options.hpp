@@ -8,6 +8,8 @@
 namespace remand {
 
 std::vector<Option> with_manifest_options(std::vector<Option> options);
+// What --mount, --env, --allow-host and --secret add. Unlike a whole request, it takes nothing from the environment.
+std::vector<Override> grants_from(const Arguments& arguments);
 ManifestRequest manifest_request_from(const Arguments& arguments, const Caller& caller);
 // The budgets that hold on this host when a manifest declares none.
 Budgets default_budgets();

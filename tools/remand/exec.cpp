@@ -42,8 +42,7 @@ Strings environment_from(const Arguments& arguments) {
 void add_secrets(const Arguments& arguments, Json& request) {
   Json fragments = Json::array();
   Strings sources;
-  for (const Override& flag :
-       manifest_request_from({.given = {{"--secret", arguments.values("--secret")}}}, {}).overrides) {
+  for (const Override& flag : grants_from({.given = {{"--secret", arguments.values("--secret")}}})) {
     const std::string& name = flag.fragment["secrets"].items().at(0)["name"].text();
     if (const auto value = environment_value(name.c_str())) sources.push_back(cat(name, '=', *value));
     fragments.push(flag.fragment);

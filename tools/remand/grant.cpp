@@ -68,11 +68,7 @@ class Granting {
  private:
   void read_flags() {
     Patch patch;
-    Arguments granting;
-    for (const char* name : {"--allow-host", "--mount"}) granting.given[name] = arguments_.values(name);
-    for (const Override& given : manifest_request_from(granting, caller_).overrides) {
-      if (given.flag != "--signing-key") patch.add(given.fragment);
-    }
+    for (const Override& given : grants_from(arguments_)) patch.add(given.fragment);
     fragment_ = patch.to_json();
   }
 
