@@ -76,7 +76,15 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [scripts/test clean, scripts/test systemd, scripts/test slurm, scripts/fuzz]
+        command:
+          - scripts/test gvisor
+          - scripts/test faults
+          - scripts/test sanitizers
+          - scripts/test clean
+          - scripts/test systemd
+          - scripts/test slurm
+          - scripts/fuzz
+          - scripts/soak
     steps:
       - uses: actions/checkout@v4
         with:

@@ -35,13 +35,16 @@ std::uint64_t cores() {
   return count;
 }
 
-void empty_within_mount(const Dir& folder, std::size_t depth) {
+// A guest kernel may keep a deleted file open, so there only cutting it frees its pages.
+void empty_within_mount(const Dir& folder, std::size_t depth, bool cuts_files) {
   constexpr std::size_t deepest = 256;
   for (const auto& [name, is_directory] : folder.list()) {
     const Dir below(is_directory && depth < deepest ? open_resolved(folder.fd(), name.c_str(), O_RDONLY | O_DIRECTORY,
                                                                     RESOLVE_NO_XDEV | RESOLVE_NO_SYMLINKS)
                                                     : Fd());
-    if (below) empty_within_mount(below, depth + 1);
+    if (below) empty_within_mount(below, depth + 1, cuts_files);
+    if (cuts_files && !is_directory)
+      open_resolved(folder.fd(), name.c_str(), O_WRONLY | O_TRUNC | O_NONBLOCK, RESOLVE_NO_XDEV | RESOLVE_NO_SYMLINKS);
     ::unlinkat(folder.number(), name.c_str(), is_directory ? AT_REMOVEDIR : 0);
   }
 }
@@ -104,7 +107,7 @@ void Watchdog::empty_shared_memory() const {
   Status root{};
   // The manifest may have mounted something else there.
   if (!folder || ::fstat(sandbox_.root.number(), &root) != 0 || folder.status().st_dev != root.st_dev) return;
-  empty_within_mount(folder, 0);
+  empty_within_mount(folder, 0, sandbox_.guest != nullptr);
 }
 
 void Watchdog::check(std::uint64_t own_processes) {
