@@ -17,6 +17,18 @@ def store(path, lines):
     path.write_bytes(b"".join(line + b"\n" for line in lines))
 
 
+@pytest.mark.parametrize("has_written", [False, True])
+def test_a_log_that_never_began_verifies_only_if_nothing_was_written(box, has_written):
+    with box.spawn("remand", "run", "-c", "touch file; " * has_written + "echo ready; read line") as run:
+        run.stdout.readline()
+        run.kill()
+    wait_until(lambda: box.json("ls")[0]["status"] == "interrupted")
+    for path in box.state.glob("sandboxes/*/audit*"):
+        path.unlink()
+    box.remand("diff")
+    assert verify(box, status=int(has_written))["valid"] != has_written
+
+
 def test_every_edit_drop_swap_and_cut_is_found_and_named(box):
     path = Path(box.task(SCRIPT, "--apply")["audit"]["path"])
     lines = path.read_bytes().splitlines()

@@ -36,6 +36,9 @@ Account read_account(const SandboxFolder& folder, const std::string& wanted_head
           (account.holds_manifest && (record.find("grant") != nullptr || own.is(Json::Kind::null)));
     }
     if (type == "stop") account.stop = record;
+    // remand was killed before its first record, and so before any command could run.
+    if (type == "stop" && record["seq"].integer() == 0 && record["changes"].integer() == 0)
+      account.holds_manifest = record["outcome"].text() == "interrupted";
     if (!wanted_head.empty() && sha256_hex(line) == wanted_head) account.holds_head = true;
     if (!contains({"review", "apply", "undo"}, type)) return;
     Json decision = Json::object();
