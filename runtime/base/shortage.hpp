@@ -12,7 +12,8 @@
 namespace remand {
 
 inline bool is_shortage(int error) noexcept {
-  return error == ENOMEM || error == ENOBUFS || error == EMFILE || error == ENFILE || error == EIO;
+  return error == ENOMEM || error == ENOBUFS || error == EMFILE || error == ENFILE || error == EIO ||
+         error == ETOOMANYREFS;
 }
 
 // For the result of a look-up. Throws when it failed for such a cause, and otherwise returns `succeeded`.
@@ -26,12 +27,13 @@ inline bool is_found(bool succeeded, std::string_view path) {
 }
 
 // For a message between two of remand's processes, whose loss would leave one waiting for ever. The kernel's want of
-// memory usually passes, so the call is tried for a tenth of a second.
+// memory usually passes, so the call is tried for a tenth of a second. So does ETOOMANYREFS: all of the user's sockets
+// together have more descriptors in flight than the sender's RLIMIT_NOFILE.
 template <class Call>
 ssize_t outlasting_shortage(const Call& call) noexcept {
   for (int attempt = 0;; ++attempt) {
     const ssize_t result = TEMP_FAILURE_RETRY(call());
-    if (result >= 0 || (errno != ENOMEM && errno != ENOBUFS) || attempt == 100) return result;
+    if (result >= 0 || (errno != ENOMEM && errno != ENOBUFS && errno != ETOOMANYREFS) || attempt == 100) return result;
     ::usleep(1000);
   }
 }

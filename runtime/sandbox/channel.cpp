@@ -86,7 +86,9 @@ std::optional<Json> Channel::receive() {
 }
 
 Json Channel::call(Json request, const std::vector<FdView>& attached) {
-  send(request.set("version", control_protocol_version), attached);
+  // A supervisor that has hung up may have left its reason.
+  if (!send(request.set("version", control_protocol_version), attached) && is_shortage(errno))
+    fail_errno("cannot send a request to the sandbox's supervisor");
   return await_answer();
 }
 

@@ -1,7 +1,9 @@
 """Where a live sandbox's history meets the host's edits, restarts, background work and the budgets."""
+import errno
 import os
 import pty
 import signal
+import socket
 
 import pytest
 from harness import PATIENCE, wait_until
@@ -131,6 +133,17 @@ def test_until_idle_ends_with_a_timeout_or_a_signal(live):
     caller.stdout.readline()
     caller.terminate()
     assert caller.wait(timeout=PATIENCE) == 128 + signal.SIGTERM
+
+
+def test_a_request_whose_descriptors_the_kernel_refuses_fails_and_does_not_hang(box, live):
+    live.start()
+    command = ["prlimit", "--nofile=64", "remand", "exec", "k", "--", "true"]
+    box.call(*command)
+    sender, receiver = socket.socketpair()
+    with sender, receiver, open(os.devnull) as any_file:
+        socket.send_fds(sender, [b"x"], [any_file.fileno()] * 100)
+        assert os.strerror(errno.ETOOMANYREFS) in box.call(*command, status=125).stderr
+    live.sh("true")
 
 
 def test_old_checkpoints_give_way_to_the_disk_budget(box, live):
