@@ -19,6 +19,7 @@
 #include "base/own_programs.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
+#include "base/spawning.hpp"
 #include "guest/guest.hpp"
 #include "guest/trace_points.hpp"
 #include "guest/wire.hpp"
@@ -73,11 +74,8 @@ Json oci_spec() {
 
 [[noreturn]] void exec_runsc(Strings words) {
   words.insert(words.begin(), "runsc");
-  std::vector<char*> argv;
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
   std::array<char*, 1> no_variables{};
-  ::execve(runsc_path, argv.data(), no_variables.data());
+  ::execve(runsc_path, pointers_to(words).data(), no_variables.data());
   fail_errno("cannot execute runsc", errno == ENOENT ? ", which must be a statically linked program" : "");
 }
 

@@ -93,9 +93,7 @@ BpfProgram command_filter(const Plan& plan, const SyscallProfile& profile) {
   on_call(special, SYS_fallocate, notify);
   const bool renames_need_repair = std::any_of(plan.layers.begin(), plan.layers.end(),
                                                [](const Layer& layer) { return layer.kind == Layer::Kind::overlay; });
-  if (renames_need_repair) {
-    report_renames(special);
-  }
+  if (renames_need_repair) report_renames(special);
   excuse_ownership(special, plan);
   special.push_back(answer(SECCOMP_RET_ALLOW));
   return chain(with_refusals_reported(profile.program), special);

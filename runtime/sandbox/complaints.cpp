@@ -31,8 +31,8 @@ void Complaints::scan(Stream& stream, std::string_view bytes) {
   std::string& text = stream.unfinished_line += bytes;
   const std::size_t whole = text.rfind('\n') + 1;
   // gVisor looks at a file's owner before it asks the mount, so it says "Permission denied" of a read-only place.
-  for (const std::string_view phrase :
-       {"o such file", "ead-only file", "ermission denied", "irectory nonexistent", "not found", "annot find module", "an't cd to"}) {
+  for (const std::string_view phrase : {"o such file", "ead-only file", "ermission denied", "irectory nonexistent",
+                                        "not found", "annot find module", "an't cd to"}) {
     for (std::size_t at = 0; at < whole;) {
       const void* found = ::memmem(text.data() + at, whole - at, phrase.data(), phrase.size());
       if (found == nullptr) break;

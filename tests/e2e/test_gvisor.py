@@ -266,7 +266,9 @@ def test_the_guest_sees_a_rewind_a_refresh_and_a_grant_and_hides_no_write(box, l
 
     box.host("echo host 2 > saved; mv saved file")
     live.remand("refresh")
-    assert "restart" not in live.remand("grant", "--mount", box.root / "data", env={"REMAND_ISOLATION": "gvisor"}).stderr
+    assert (
+        "restart" not in live.remand("grant", "--mount", box.root / "data", env={"REMAND_ISOLATION": "gvisor"}).stderr
+    )
     assert live.sh(f"cat file {box.root}/data/note") == "host 2\ngranted\n"
 
 

@@ -1,7 +1,6 @@
 // The packets of gVisor's trace points, which a guest kernel that was broken into could choose. 0xff parts them.
-#include "guest/trace_points.hpp"
-
 #include "fuzz.hpp"
+#include "guest/trace_points.hpp"
 
 void remand::fuzz(std::string_view input) {
   TracePoints points;

@@ -147,7 +147,7 @@ class Inspector:
         visitor.connect(str(next(self.resident_state.glob("sandboxes/*/control"))))
         held = open(world.disk / "held", "wb", buffering=0)
         held.write(b"held")
-        os.unlink(held.name)
+        os.unlink(world.disk / "held")
         os.chmod(world.workspaces[1] / "kept", 0o600)
         log = Path(world.remand("run", "--", "true")[1]["audit"]["path"])
         log.write_text(log.read_text().replace('"true"', '"else"'))

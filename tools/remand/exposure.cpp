@@ -61,8 +61,7 @@ Threats describe_threats(const Blueprint& blueprint) {
   const auto note = [&](bool is_covered, std::string covered, std::string not_covered) {
     (is_covered ? threats.covered : threats.not_covered).push_back(std::move(is_covered ? covered : not_covered));
   };
-  note(plan.has_guest,
-       "most bugs in the host's kernel: gVisor answers the system calls",
+  note(plan.has_guest, "most bugs in the host's kernel: gVisor answers the system calls",
        "a bug in the kernel, which the workload shares with the host; the system call filter only narrows the way to "
        "one");
   if (plan.has_guest) {
