@@ -5,6 +5,7 @@
 #include "base/digest.hpp"
 #include "base/error.hpp"
 #include "base/lines.hpp"
+#include "base/path.hpp"
 #include "base/process.hpp"
 #include "base/units.hpp"
 
@@ -12,9 +13,10 @@ namespace remand {
 namespace {
 
 std::string state_directory_of(const Dir& folder) {
-  const auto path = real_path(cat("/proc/self/fd/", folder.number(), "/../.."));
+  // Without the "..", before which realpath takes a link that it failed to read for a folder.
+  const auto path = real_path(cat("/proc/self/fd/", folder.number()));
   if (!path) fail_errno("cannot find the audit log's key");
-  return *path;
+  return std::string(parent_of(parent_of(*path)));
 }
 
 std::size_t size_of(FdView file) {

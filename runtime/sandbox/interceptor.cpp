@@ -26,6 +26,13 @@ bool is_rename(int number) {
   return number == SYS_renameat || number == SYS_renameat2;
 }
 
+// False when the call has been interrupted, or its process has died. After any other failure it would wait for ever.
+bool ask_listener(FdView listener, unsigned long request, void* argument) {
+  if (TEMP_FAILURE_RETRY(::ioctl(listener.number(), request, argument)) == 0) return true;
+  if (errno != ENOENT) fail_errno("cannot attend to a system call of the workload's");
+  return false;
+}
+
 }  // namespace
 
 Interceptor::Interceptor(Fd listener, Fd launching, const Context& context)
@@ -37,7 +44,7 @@ Interceptor::Interceptor(Fd listener, Fd launching, const Context& context)
 
 std::optional<Overrun> Interceptor::serve() {
   seccomp_notif call{};
-  if (::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return std::nullopt;
+  if (!ask_listener(listener_, SECCOMP_IOCTL_NOTIF_RECV, &call)) return std::nullopt;
   if (!is_launching()) launching_.close();
   // Before all else: such a call is here only to be explained, and must never go on.
   if (const int error = error_for(context_.sandbox.blueprint().profile.program, call.data))
@@ -60,7 +67,7 @@ std::optional<Overrun> Interceptor::serve() {
 // A guest's thread that waited in such a call could not be killed.
 std::optional<Overrun> Interceptor::serve_guest_kernel() {
   seccomp_notif call{};
-  if (::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return std::nullopt;
+  if (!ask_listener(listener_, SECCOMP_IOCTL_NOTIF_RECV, &call)) return std::nullopt;
   if (is_rename(call.data.nr)) return serve_rename(call), std::nullopt;
   auto overrun = serve_preallocation(call);
   if (overrun) answer(call.id, ENOSPC);
@@ -79,7 +86,7 @@ std::optional<CommandNumber> Interceptor::command() const {
 }
 
 bool Interceptor::is_waiting(std::uint64_t call) const {
-  return ::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_ID_VALID, &call) == 0;
+  return ask_listener(listener_, SECCOMP_IOCTL_NOTIF_ID_VALID, &call);
 }
 
 std::optional<Overrun> Interceptor::serve_preallocation(const seccomp_notif& call) {
@@ -111,7 +118,7 @@ std::optional<Overrun> Interceptor::serve_preallocation(const seccomp_notif& cal
 void Interceptor::answer(std::uint64_t call, int error) const {
   seccomp_notif_resp response{
       .id = call, .error = -error, .flags = error == 0 ? static_cast<__u32>(SECCOMP_USER_NOTIF_FLAG_CONTINUE) : 0};
-  ::ioctl(listener_.number(), SECCOMP_IOCTL_NOTIF_SEND, &response);
+  ask_listener(listener_, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
 // Only a directory that an overlay's lower layer has too can be stuck.
