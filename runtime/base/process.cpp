@@ -102,4 +102,20 @@ std::string run_in_child(const std::function<std::string()>& work) {
   return text.substr(1);
 }
 
+SideWork::SideWork(const std::function<void()>& work) {
+  const pid_t parent = ::getpid();
+  child_ = ::fork();
+  if (child_ != 0) return;
+  try {
+    if (::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && ::getppid() == parent) work();
+  } catch (const std::exception&) {
+    ::_exit(1);
+  }
+  ::_exit(0);
+}
+
+SideWork::~SideWork() {
+  if (child_ > 0) TEMP_FAILURE_RETRY(::waitpid(child_, nullptr, 0));
+}
+
 }  // namespace remand

@@ -1,6 +1,7 @@
 #include "sandbox/ending.hpp"
 
 #include "base/error.hpp"
+#include "base/process.hpp"
 #include "changes/layers.hpp"
 #include "changes/seal.hpp"
 #include "sandbox/live_state.hpp"
@@ -92,6 +93,10 @@ SealedChanges seal_and_log(const SandboxFolder& folder, const Json& record, Audi
   auto earlier = read_change_set(folder.dir);
   SealedChanges sealed{earlier ? std::move(*earlier)
                                : seal(folder.dir, {layers, record.bytes("workspace"), record["started_ns"].integer()})};
+  // Nothing needs the layers any more. The caller removes what this leaves of them.
+  constexpr std::size_t many_entries = 1000;
+  std::optional<SideWork> removal;
+  if (sealed.set.entries.size() >= many_entries) removal.emplace([&] { remove_layers(folder); });
   Json ending = how;
   if (!sealed.set.entries.empty()) {
     if (inspect) ending.set("findings", to_json(inspect(sealed.set)));
