@@ -42,7 +42,7 @@ Reports* reports = nullptr;
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the sanitizers' own hooks
 extern "C" {
 
-// The tests pass on no environment, and neither does remand. The gateway's filter has no sigaltstack.
+// The tests pass on no environment, and neither does remand.
 const char* __asan_default_options() { return "handle_abort=1:use_sigaltstack=0:quarantine_size_mb=16"; }
 const char* __ubsan_default_options() { return "print_stacktrace=1"; }
 
