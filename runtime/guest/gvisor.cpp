@@ -3,15 +3,16 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "base/dir.hpp"
@@ -79,22 +80,22 @@ Json oci_spec() {
   fail_errno("cannot execute runsc", errno == ENOENT ? ", which must be a statically linked program" : "");
 }
 
-// runsc refuses a flag that it does not know, and its version numbers follow no one scheme.
-std::string list_flags() {
-  Pipe output = make_pipe();
-  const pid_t child = ::fork();
-  must(child >= 0, "start runsc");
-  if (child == 0) {
-    must(::dup2(output.write_end.number(), 1) == 1 && ::dup2(1, 2) == 2, "start runsc");
-    exec_runsc({"flags"});
-  }
-  output.write_end.close();
-  std::string text = read_all(output.read_end, "runsc's flags");
-  TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
-  return text;
+// runsc refuses a flag that it does not know, and its version numbers follow no one scheme. Asking it takes a sixth of
+// a start, so its file is searched for their names. A mistake can only add a flag, and then nothing runs.
+Strings known_among(Strings flags) {
+  const Fd file(::open(runsc_path, O_RDONLY | O_CLOEXEC));
+  const off_t size = file ? ::lseek(file.number(), 0, SEEK_END) : 0;
+  void* bytes = size > 0 ? ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file.number(), 0) : MAP_FAILED;
+  const auto lacks = [&](std::string_view flag) {
+    const std::string_view name = flag.substr(0, flag.find('='));
+    return ::memmem(bytes, size, name.data(), name.size()) == nullptr;
+  };
+  // A packed program shows none of its names.
+  if (bytes != MAP_FAILED && !lacks("ignore-cgroups")) std::erase_if(flags, lacks);
+  return flags;
 }
 
-Strings runsc_arguments(const std::string& known_flags) {
+Strings runsc_arguments() {
   // With an overlay or exclusive access, gVisor would keep writes from the layer, and the layer's changes from the
   // guest. Its cache of names holds files open, which would outlast a refresh and count against the budgets.
   Strings words{"--rootless",
@@ -109,9 +110,7 @@ Strings runsc_arguments(const std::string& known_flags) {
                 "--file-access-mounts=shared",
                 "--pod-init-config=/bundle/trace.json"};
   // With directfs, the process that runs the guest could open the host's files by itself.
-  for (const std::string flag : {"directfs=false", "gofer-network-namespace=new"}) {
-    if (contains(known_flags, cat("  -", flag.substr(0, flag.find('='))))) words.push_back("--" + flag);
-  }
+  for (const auto& flag : known_among({"directfs=false", "gofer-network-namespace=new"})) words.push_back("--" + flag);
   words.insert(words.end(), {"run", "--bundle=/bundle", "remand"});
   return words;
 }
@@ -150,7 +149,7 @@ class Gvisor : public GuestKernel {
          "hand runsc its streams");
     // gVisor holds a descriptor for each file that any process of its guest has open.
     raise_descriptor_limit();
-    exec_runsc(runsc_arguments(list_flags()));
+    exec_runsc(runsc_arguments());
   }
 
   void greet(FdView commands) override {

@@ -27,7 +27,8 @@ def floor(workspace: Path, folder: Path) -> Contender:
     def renew_work() -> None:
         """A volatile overlay leaves a mark that refuses the next mount."""
         if (folder / "work/work").exists():
-            (folder / "work/work").chmod(0o700)
+            for mark in ("work/work", "work/work/incompat", "work/work/incompat/volatile"):
+                (folder / mark).chmod(0o700)
             shutil.rmtree(folder / "work/work")
 
     for name in ("upper", "work"):
