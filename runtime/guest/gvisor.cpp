@@ -82,6 +82,7 @@ Json oci_spec() {
 
 // runsc refuses a flag that it does not know, and its version numbers follow no one scheme. Asking it takes a sixth of
 // a start, so its file is searched for their names. A mistake can only add a flag, and then nothing runs.
+// `flags` are in the order in which releases gained them.
 Strings known_among(Strings flags) {
   const Fd file(::open(runsc_path, O_RDONLY | O_CLOEXEC));
   const off_t size = file ? ::lseek(file.number(), 0, SEEK_END) : 0;
@@ -91,13 +92,14 @@ Strings known_among(Strings flags) {
     return ::memmem(bytes, size, name.data(), name.size()) == nullptr;
   };
   // A packed program shows none of its names.
-  if (bytes != MAP_FAILED && !lacks("ignore-cgroups")) std::erase_if(flags, lacks);
+  if (bytes != MAP_FAILED && !lacks("ignore-cgroups"))
+    flags.erase(std::find_if(flags.begin(), flags.end(), lacks), flags.end());
   return flags;
 }
 
-Strings runsc_arguments() {
+Strings runsc_arguments(bool is_live) {
   // With an overlay or exclusive access, gVisor would keep writes from the layer, and the layer's changes from the
-  // guest. Its cache of names holds files open, which would outlast a refresh and count against the budgets.
+  // guest.
   Strings words{"--rootless",
                 "--root=/state",
                 "--ignore-cgroups",
@@ -106,9 +108,10 @@ Strings runsc_arguments() {
                 "--file-access=shared",
                 "--host-uds=none",
                 "--host-fifo=none",
-                "--dcache=0",
                 "--file-access-mounts=shared",
                 "--pod-init-config=/bundle/trace.json"};
+  // Its cache of names holds files open, which would outlast a refresh or a rewind, and count against the budgets.
+  if (is_live) words.emplace_back("--dcache=0");
   // With directfs, the process that runs the guest could open the host's files by itself.
   for (const auto& flag : known_among({"directfs=false", "gofer-network-namespace=new"})) words.push_back("--" + flag);
   words.insert(words.end(), {"run", "--bundle=/bundle", "remand"});
@@ -117,7 +120,8 @@ Strings runsc_arguments() {
 
 class Gvisor : public GuestKernel {
  public:
-  Gvisor(GuestPrograms programs, BpfProgram filter) : programs_(std::move(programs)), filter_(std::move(filter)) {
+  Gvisor(GuestPrograms programs, BpfProgram filter, bool is_live)
+      : programs_(std::move(programs)), filter_(std::move(filter)), is_live_(is_live) {
     boots_end_ = make_packet_pair(greeting_);
   }
 
@@ -147,9 +151,9 @@ class Gvisor : public GuestKernel {
     must(::dup2(wires.commands.number(), 0) == 0 && ::dup2(wires.questions.number(), 1) == 1 &&
              ::close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) == 0,
          "hand runsc its streams");
-    // gVisor holds a descriptor for each file that any process of its guest has open.
+    // gVisor holds a descriptor for each file that its guest has used lately.
     raise_descriptor_limit();
-    exec_runsc(runsc_arguments());
+    exec_runsc(runsc_arguments(is_live_));
   }
 
   void greet(FdView commands) override {
@@ -244,6 +248,7 @@ class Gvisor : public GuestKernel {
 
   GuestPrograms programs_;
   BpfProgram filter_;
+  bool is_live_;
   Fd greeting_;
   Fd boots_end_;
   // Only in init.
@@ -295,8 +300,8 @@ GuestPrograms find_gvisor(const HostFacts& facts) {
   return programs;
 }
 
-std::unique_ptr<GuestKernel> make_gvisor(GuestPrograms programs, BpfProgram filter) {
-  return std::make_unique<Gvisor>(std::move(programs), std::move(filter));
+std::unique_ptr<GuestKernel> make_gvisor(GuestPrograms programs, BpfProgram filter, bool is_live) {
+  return std::make_unique<Gvisor>(std::move(programs), std::move(filter), is_live);
 }
 
 }  // namespace remand

@@ -18,6 +18,6 @@ struct GuestPrograms {
 GuestPrograms find_gvisor(const HostFacts& facts);
 
 // `filter` confines runsc on the host.
-std::unique_ptr<GuestKernel> make_gvisor(GuestPrograms programs, BpfProgram filter);
+std::unique_ptr<GuestKernel> make_gvisor(GuestPrograms programs, BpfProgram filter, bool is_live);
 
 }  // namespace remand

@@ -71,9 +71,9 @@ void refuse_tracing_a_guest(const Blueprint& blueprint) {
 }
 
 std::unique_ptr<Guest> make_guest(const Blueprint& blueprint) {
-  return std::make_unique<Guest>(
-      make_gvisor({blueprint.guest_kernel, blueprint.guest_init}, kernel_filter(shipped_profile("nested"))),
-      blueprint.plan, blueprint.limits, guest_filter(blueprint.plan, blueprint.profile));
+  return std::make_unique<Guest>(make_gvisor({blueprint.guest_kernel, blueprint.guest_init},
+                                             kernel_filter(shipped_profile("nested")), blueprint.plan.is_live),
+                                 blueprint.plan, blueprint.limits, guest_filter(blueprint.plan, blueprint.profile));
 }
 
 void meet_demands(Manifest& manifest, const Json& context, const std::string& owner,

@@ -16,6 +16,7 @@ def main(names: list[str]) -> None:
     if unknown:
         raise SystemExit(f"no benchmark is called {unknown.pop()}; there are: {', '.join(BENCHMARKS)}")
     print(f"Linux {os.uname().release}, {os.cpu_count()} cores, uid {os.getuid()}")
+    stage = os.getcwd()
     for name in names or BENCHMARKS:
         scratch = Path(tempfile.mkdtemp(prefix="remand-bench-", dir="/var/tmp"))
         (scratch / "home").mkdir()
@@ -23,6 +24,7 @@ def main(names: list[str]) -> None:
         try:
             importlib.import_module(f"bench_{name}").run(scratch)
         finally:
+            os.chdir(stage)
             subprocess.run(["chmod", "-R", "u+rwx", scratch], check=True)
             subprocess.run(["rm", "-rf", scratch], check=True)
 
