@@ -37,7 +37,7 @@ def files(folder: Path, count: int) -> dict[str, Cost]:
 def changes(folder: Path, count: int) -> dict[str, Cost]:
     source, workspace = str(fill(folder / "source", count)), fill(folder / "workspace", 0)
     return {
-        "run": cost_of(workspace, "run", "--mount", source, "--", "cp", "-a", source, "new", rounds=3),
+        "run": cost_of(workspace, "run", "--mount", source, "--", "cp", "-a", source, "new", rounds=1),
         "diff --patch": cost_of(workspace, "diff", "--patch", rounds=3),
         "export": cost_of(workspace, "export", "-o", "../bundle", rounds=1),
         "apply": cost_of(workspace, "apply", rounds=1),
