@@ -202,8 +202,9 @@ void Network::hear(const Json& message) {
   const Json& record = message["record"];
   if (is_record_of_gateway(kind, record)) {
     audit_.record(kind, record);
-    uploaded_by_ended_ += record["uploaded"].integer();
-    downloaded_by_ended_ += record["downloaded"].integer();
+    // The gateway reads hostile bytes, so its counts may be anything.
+    for (const auto& [sum, key] : {std::pair(&uploaded_by_ended_, "uploaded"), {&downloaded_by_ended_, "downloaded"}})
+      *sum += std::clamp<std::int64_t>(record[key].integer(), 0, INT64_MAX - *sum);
   } else if (kind == "deny") {
     hear_denial(message);
   } else if (kind == "refused") {

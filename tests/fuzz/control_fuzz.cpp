@@ -1,7 +1,9 @@
 // What a caller writes to the control socket of a real live sandbox. A line that starts with "+" comes with three
 // descriptors, and an empty one waits a moment for an answer.
-#include <atomic>
+#include <pthread.h>
+
 #include <memory>
+#include <mutex>
 #include <thread>
 
 #include "live/supervisor.hpp"
@@ -12,6 +14,27 @@ namespace {
 
 constexpr std::string_view terms = R"({"host": {"toolchains": false, "caches": false}, "budgets":
   {"wall": "1s", "processes": 64, "memory": "2GiB", "disk": "16MiB", "output": "1MiB"}})";
+
+// ASan's allocator does not survive a fork by one thread while another is in it. So the main thread holds this, except
+// while it waits, and the supervisor's thread takes it to fork.
+std::mutex turn;
+const bool takes_turns = [] {
+  turn.lock();
+  return ::pthread_atfork([] { ::gettid() != ::getpid() ? turn.lock() : void(); },
+                          [] { ::gettid() != ::getpid() ? turn.unlock() : void(); }, nullptr) == 0;
+}();
+
+template <class Wait>
+void yield_while(const Wait& wait) {
+  turn.unlock();
+  wait();
+  turn.lock();
+}
+
+std::optional<Json> hear(Channel& channel) {
+  if (!channel.has_message()) yield_while([&] { is_readable(channel.fd(), -1); });
+  return channel.receive();
+}
 
 class LiveSandbox {
  public:
@@ -32,7 +55,7 @@ class LiveSandbox {
 
   ~LiveSandbox() {
     if (const Channel channel = connect_to_supervisor(folder.dir)) channel.send(Json::object({{"op", "stop"}}));
-    thread_.join();
+    yield_while([this] { thread_.join(); });
     expect(!check_audit_chain(folder.dir).fault, "the log verifies");
     premises_.check_host();
   }
@@ -60,7 +83,7 @@ bool reaches_the_host(const Json& value) {
 }
 
 void say(const Channel& channel, std::string_view line) {
-  if (line.empty()) return static_cast<void>(is_readable(channel.fd(), 100));
+  if (line.empty()) return yield_while([&] { is_readable(channel.fd(), 100); });
   if (!line.starts_with('+')) return static_cast<void>(try_write_all(channel.fd(), cat(line, '\n')));
   const Pipe pipe = make_pipe();
   channel.send(parsed(line), {pipe.read_end, pipe.write_end, pipe.write_end});
@@ -71,6 +94,7 @@ void say(const Channel& channel, std::string_view line) {
 void fuzz(std::string_view input) {
   static std::unique_ptr<LiveSandbox> sandbox;
   static int inputs = 0;
+  expect(takes_turns, "forks wait for their turn");
   auto lines = split(input, '\n');
   lines.resize(std::min<std::size_t>(lines.size(), 12));
   bool may_stop = false;
@@ -84,7 +108,7 @@ void fuzz(std::string_view input) {
   Channel channel = connect_to_supervisor(sandbox->folder.dir);
   for (const auto line : lines) say(channel, line);
   ::shutdown(channel.fd().number(), SHUT_WR);
-  while (const auto answer = channel.receive()) {
+  while (const auto answer = hear(channel)) {
     const Json& error = (*answer)["error"];
     expect(answer->is(Json::Kind::object), "an answer is an object");
     expect(error.is(Json::Kind::null) || (!error["code"].text().empty() && !error["message"].text().empty()),
@@ -92,7 +116,9 @@ void fuzz(std::string_view input) {
   }
   if (!may_stop) {
     Channel next = connect_to_supervisor(sandbox->folder.dir);
-    expect(next && next.call(Json::object({{"op", "ps"}})).find("foreground") != nullptr, "the next caller is served");
+    expect(next && next.send(Json::object({{"op", "ps"}, {"version", control_protocol_version}})) &&
+               hear(next).value_or(Json()).find("foreground") != nullptr,
+           "the next caller is served");
     expect(!contains(sandbox->log->read(), "stop"), "only a stop is logged as one");
   }
   if (may_stop || ++inputs % 300 == 0) sandbox.reset();

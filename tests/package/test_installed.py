@@ -46,6 +46,11 @@ def test_an_mcp_client_works_in_a_sandbox(box, client):
     assert "made.txt" in client.call("diff") and not (box.workspace / "made.txt").exists()
 
 
+def test_the_guests_init_is_installed_too(box):
+    result = box.task("touch made", "-m", "untrusted")
+    assert result["enforcement"]["isolation"] == "gvisor" and result["changes"]
+
+
 def test_the_shell_finds_the_launcher_and_its_helper(box, lives):
     box.call("remand-sh", "-c", "echo hello > made.txt", env={"REMAND_APPLY": "1"})
     assert (box.workspace / "made.txt").read_text() == "hello\n"
