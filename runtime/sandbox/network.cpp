@@ -23,6 +23,11 @@ bool is_record_of_gateway(std::string_view type, const Json& record) {
          });
 }
 
+bool nests_within(const Json& value, int levels) {
+  return std::all_of(value.items().begin(), value.items().end(),
+                     [&](const Json& item) { return levels > 0 && nests_within(item, levels - 1); });
+}
+
 }  // namespace
 
 Network::Network(Blueprint& blueprint, Jail& jail, AuditLog& audit, const std::string& owner)
@@ -198,6 +203,9 @@ std::optional<CommandNumber> Network::command_behind(const Json& message) const 
 std::string Network::text_of(const Json& value) const { return printable_line(secrets_.redacted(value).text()); }
 
 void Network::hear(const Json& message) {
+  // Parts of it go into the result, which must stay shallow enough to be read back.
+  constexpr int most_levels = 12;
+  if (!nests_within(message, most_levels)) return;
   const std::string& kind = message["kind"].text();
   const Json& record = message["record"];
   if (is_record_of_gateway(kind, record)) {

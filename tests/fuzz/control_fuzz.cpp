@@ -92,7 +92,8 @@ void say(const Channel& channel, std::string_view line) {
 }  // namespace
 
 void fuzz(std::string_view input) {
-  static std::unique_ptr<LiveSandbox> sandbox;
+  // Never destroyed at exit, when the static objects that stopping it needs are gone.
+  static auto& sandbox = *new std::unique_ptr<LiveSandbox>;
   static int inputs = 0;
   expect(takes_turns, "forks wait for their turn");
   auto lines = split(input, '\n');

@@ -77,7 +77,8 @@ class Impostor {
 }  // namespace
 
 void fuzz(std::string_view input) {
-  static std::unique_ptr<Impostor> impostor;
+  // Never destroyed at exit, when the static objects that sealing needs are gone.
+  static auto& impostor = *new std::unique_ptr<Impostor>;
   static int inputs = 0;
   if (!impostor) impostor = std::make_unique<Impostor>();
   impostor->say(input);
