@@ -198,6 +198,8 @@ std::string edit_config(std::string_view text, Config removed, const Config& add
   }
   out += text.substr(copied);
   if (!out.empty() && !out.ends_with('\n')) out += '\n';
+  // A last line that is continued would take in the first new header.
+  if (!added.empty() && (out.ends_with("\\\n") || out.ends_with("\\\r\n"))) out += '\n';
   return out + format_config(added);
 }
 
