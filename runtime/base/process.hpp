@@ -37,8 +37,8 @@ bool gain_owner_capabilities();
 // throws is thrown again here.
 std::string run_in_child(const std::function<std::string()>& work);
 
-// Work that goes on in such a child until the end of the scope, which waits for it. It may fail, or never start, without
-// a word.
+// Work that goes on in such a child until the end of the scope, which waits for it. It may fail, or never start,
+// without a word.
 class SideWork {
  public:
   explicit SideWork(const std::function<void()>& work);
