@@ -75,7 +75,7 @@ std::string path_among(pid_t pid, const __ptrace_syscall_info& info) {
     const iovec here{text.data(), text.size() - 1};
     // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process
     const iovec there{reinterpret_cast<void*>(address), text.size() - 1};
-    const std::string path = ::process_vm_readv(pid, &here, 1, &there, 1, 0) > 0 ? text.data() : "";
+    std::string path = ::process_vm_readv(pid, &here, 1, &there, 1, 0) > 0 ? text.data() : "";
     if (!path.empty() && std::all_of(path.begin(), path.end(), [](char byte) { return byte > ' ' && byte < 127; }))
       return path;
   }
