@@ -86,6 +86,7 @@ class BeastParser final : public HttpReader::Parser {
       head.target = std::string(message.target());
     } else {
       head.status = message.result_int();
+      if (head.status < 100) throw BadMessage("the status starts with a zero");
       head.reason = std::string(message.reason());
     }
     for (const auto& field : message)
