@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "base/dir.hpp"
+#include "base/error.hpp"
 #include "base/path.hpp"
 #include "plan/plan.hpp"
 
@@ -27,6 +28,7 @@ bool is_mapped(const char* map_file, unsigned long id) {
 
 bool can_hand_out_ids() {
   const std::unique_ptr<std::remove_pointer_t<cap_t>, decltype(&cap_free)> own(cap_get_proc(), cap_free);
+  if (!own) fail_errno("cannot read remand's own capabilities");
   const auto holds = [&](cap_value_t capability) {
     cap_flag_value_t value = CAP_CLEAR;
     return cap_get_flag(own.get(), capability, CAP_EFFECTIVE, &value) == 0 && value == CAP_SET;
