@@ -84,6 +84,8 @@ target_sources(remand_sandbox PRIVATE ${profiles_source})
 set_source_files_properties(${profiles_source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 remand_program(remand tools/remand remand_cli -static-libstdc++ -static-libgcc)
+# Static, because a dynamic program would be loaded from the sandbox's root.
+remand_program(remand-init tools/remand_init remand_jail -static-pie)
 include(cmake/gateway.cmake)
 include(cmake/integrations.cmake)
 include(cmake/install.cmake)

@@ -29,9 +29,11 @@ remand_program(remand-gateway tools/remand_gateway remand_gateway -static-libstd
 if(REMAND_TESTS)
   remand_program(network-driver tests/network_driver remand_sandbox)
   set_target_properties(network-driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
-  # A supervisor looks for the gateway beside itself.
-  add_custom_command(TARGET network-driver POST_BUILD
-                     COMMAND ${CMAKE_COMMAND} -E create_symlink ../bin/remand-gateway test-bin/remand-gateway)
+  # A supervisor looks for these beside itself.
+  foreach(helper remand-gateway remand-init)
+    add_custom_command(TARGET network-driver POST_BUILD
+                       COMMAND ${CMAKE_COMMAND} -E create_symlink ../bin/${helper} test-bin/${helper})
+  endforeach()
 endif()
 
 option(REMAND_FUZZ "Link the fuzzing harnesses with libFuzzer, as scripts/fuzz does" OFF)

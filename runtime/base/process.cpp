@@ -44,6 +44,12 @@ std::optional<std::string> real_path(const std::string& path) {
   return resolved.data();
 }
 
+std::optional<std::string> link_text(const std::string& link) {
+  std::array<char, PATH_MAX> text;
+  const ssize_t length = ::readlink(link.c_str(), text.data(), text.size());
+  return length > 0 ? std::optional(std::string(text.data(), length)) : std::nullopt;
+}
+
 std::string real_path_so_far(const std::string& absolute) {
   if (auto whole = real_path(absolute)) return *whole;
   return normalise_path(join_path(real_path_so_far(std::string(parent_of(absolute))), name_of(absolute)));

@@ -14,6 +14,8 @@ std::optional<std::string> environment_value(const char* name);
 std::string current_directory();
 // The path with every symlink followed, or nothing (see errno) when it cannot be reached.
 std::optional<std::string> real_path(const std::string& path);
+// What a symlink says, or nothing (see errno).
+std::optional<std::string> link_text(const std::string& link);
 // Like `real_path`, but the parts that do not exist yet are kept as written.
 std::string real_path_so_far(const std::string& absolute);
 

@@ -50,10 +50,9 @@ void copy_bytes(FdView from, FdView to, const std::string& path) {
 }
 
 std::string link_at(const std::string& path) {
-  std::array<char, PATH_MAX> destination;
-  const ssize_t length = ::readlink(path.c_str(), destination.data(), destination.size());
-  require(length >= 0, path);
-  return {destination.data(), static_cast<std::size_t>(length)};
+  const auto destination = link_text(path);
+  require(destination.has_value(), path);
+  return destination.value_or("");
 }
 
 Strings names_in(const std::string& path) {

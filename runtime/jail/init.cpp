@@ -15,6 +15,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "jail/fresh_init.hpp"
 #include "jail/landlock.hpp"
 #include "jail/network.hpp"
 #include "jail/root.hpp"
@@ -24,7 +25,7 @@ namespace {
 
 // Init is a copy of the caller's process, and anyone may read /proc/1/cmdline.
 void forget_caller() {
-  constexpr std::string_view title = "remand-init";
+  constexpr std::string_view title = init_title;
   // The kernel lays out the arguments, the environment and the executable's name in a row.
   char* const arguments = program_invocation_name;
   const auto length = static_cast<std::ptrdiff_t>(::getauxval(AT_EXECFN) - reinterpret_cast<std::uintptr_t>(arguments));
@@ -77,7 +78,7 @@ bool give_up_capabilities() {
 }  // namespace
 
 void become_init(const InitBrief& brief) noexcept {
-  const Reporter reporter(brief.control);
+  const Reporter reporter(brief.service.control);
   forget_caller();
   reporter.require(shut_out_callers_descriptors(brief), Stage::descriptors);
   // What needs no id is done first, while the supervisor maps the ids and makes the layers.
@@ -86,29 +87,24 @@ void become_init(const InitBrief& brief) noexcept {
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   // While this is still the caller, who can reach folders that root's stand-in cannot.
   open_sources(brief.plan, brief.sources, reporter);
+  if (brief.fresh != nullptr) brief.fresh->gather(reporter);
 
   // If the supervisor dies before the death signal is set, the socket's end of file stands in for it.
   Message build;
   Attachments none;
-  if (!receive_message(brief.control, build, none) || build.kind != Message::Kind::build) ::_exit(125);
+  if (!receive_message(brief.service.control, build, none) || build.kind != Message::Kind::build) ::_exit(125);
 
   if (brief.lodger != nullptr) brief.lodger->gather();
   reporter.require(take_identity(brief.plan), Stage::identity);
   enter_new_root(brief.plan, brief.sources, brief.tmpfs_size, reporter);
 
-  reporter.require(enter_network(brief.network_channel), Stage::network);
+  reporter.require(enter_network(brief.service.network_channel), Stage::network);
   if (brief.lodger != nullptr) brief.lodger->move_in();
 
   reporter.require(give_up_capabilities(), Stage::privileges);
   reporter.require(restrict_with_landlock(brief.plan.access_rules, brief.plan.landlock_abi), Stage::landlock);
-
-  Fd root(::open("/", O_PATH | O_CLOEXEC));
-  // It lists the IPC namespace of whoever opens it, so the supervisor cannot.
-  Fd segments(::open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC));
-  reporter.require(root && send_message(brief.control, {.kind = Message::Kind::ready}, {root, segments}), Stage::pivot);
-  root.close();
-  segments.close();
-  serve_supervisor(brief);
+  if (brief.fresh != nullptr) brief.fresh->take_over(reporter);
+  serve_supervisor(brief.service);
 }
 
 }  // namespace remand

@@ -10,26 +10,37 @@
 
 namespace remand {
 
+inline constexpr const char* init_title = "remand-init";
+
+class FreshInit;
+
+// What init needs once the jail stands.
+struct ServiceBrief {
+  const BpfProgram& profile;
+  const BpfProgram& command_filter;
+  FdView control;
+  // Over this, init hands out sockets of the sandbox's network.
+  FdView network_channel;
+  std::uint64_t process_limit;
+};
+
 // Made before the clone, so that setting up allocates nothing.
 struct InitBrief {
   const Plan& plan;
-  const BpfProgram& profile;
-  const BpfProgram& command_filter;
+  const ServiceBrief& service;
   // One for each of the plan's sources. The supervisor has opened the idmapped ones.
   std::span<Fd> sources;
   // The descriptors that init may keep.
   std::span<int> kept;
-  FdView control;
-  // Over this, init hands out sockets of the sandbox's network.
-  FdView network_channel;
   // The size of the one tmpfs, as its mount option.
   const char* tmpfs_size;
-  std::uint64_t process_limit;
+  // Either may be null.
   Lodger* lodger;
+  FreshInit* fresh;
 };
 
 [[noreturn]] void become_init(const InitBrief& brief) noexcept;
 // The part after setting up.
-[[noreturn]] void serve_supervisor(const InitBrief& brief) noexcept;
+[[noreturn]] void serve_supervisor(const ServiceBrief& brief) noexcept;
 
 }  // namespace remand

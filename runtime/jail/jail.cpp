@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -14,7 +13,9 @@
 
 #include "base/error.hpp"
 #include "base/path.hpp"
+#include "base/spawning.hpp"
 #include "jail/filter.hpp"
+#include "jail/fresh_init.hpp"
 #include "jail/init.hpp"
 #include "jail/root.hpp"
 
@@ -27,10 +28,7 @@ using Kind = Message::Kind;
 Fd file_of_words(const Strings& words) {
   std::string text;
   for (const auto& word : words) append(text, word, '\0');
-  Fd file(::memfd_create("words", MFD_CLOEXEC));
-  if (!file || !try_write_all(file, text) || ::lseek(file.number(), 0, SEEK_SET) != 0)
-    fail_errno("cannot pass a command to the sandbox");
-  return file;
+  return file_in_memory(text);
 }
 
 Error inability_to(std::string_view action, int error) {
@@ -74,16 +72,10 @@ Jail::Jail(const Plan& plan, const SyscallProfile& profile, const JailBounds& bo
 
   const BpfProgram filter = command_filter(plan, profile);
   const std::string tmpfs_size = cat(bounds.tmpfs_bytes);
-  const InitBrief brief{plan,
-                        profile.program,
-                        filter,
-                        sources,
-                        kept,
-                        inits_end,
-                        inits_network_end,
-                        tmpfs_size.c_str(),
-                        bounds.processes,
-                        bounds.lodger};
+  const ServiceBrief service{profile.program, filter, inits_end, inits_network_end, bounds.processes};
+  std::optional<FreshInit> fresh;
+  if (plan.access_rules.empty() && !plan.has_guest) kept.push_back(fresh.emplace(service).descriptor().number());
+  const InitBrief brief{plan, service, sources, kept, tmpfs_size.c_str(), bounds.lodger, fresh ? &*fresh : nullptr};
 
   init_ = clone_init(bounds);
   if (init_ < 0) throw inability_to("create the sandbox's namespaces", errno);

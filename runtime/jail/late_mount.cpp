@@ -16,21 +16,15 @@
 namespace remand {
 namespace {
 
-constexpr std::uint64_t read_only = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
-
 void require(bool has_worked, std::string_view act, const std::string& path) {
   if (!has_worked) fail_errno("cannot ", act, ' ', printable(path));
-}
-
-bool attach(FdView mount, FdView place) {
-  return ::move_mount(mount.number(), "", place.number(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
 }
 
 // In a copy of the host's mounts. A directory is served as an overlay, through which no socket or FIFO works.
 Fd view_of(const std::string& source, bool& is_directory) {
   require(::unshare(CLONE_NEWNS) == 0 && ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0,
           "prepare to mount", source);
-  Fd tree = clone_tree(FdView(AT_FDCWD), source.c_str());
+  Fd tree = clone_read_only(source.c_str());
   Status status{};
   require(tree && ::fstat(tree.number(), &status) == 0, "open", source);
   is_directory = S_ISDIR(status.st_mode);
@@ -41,14 +35,12 @@ Fd view_of(const std::string& source, bool& is_directory) {
                 ::mkdir("lower", 0755) == 0,
             "prepare to mount", source);
     const Fd lower(::open("lower", O_PATH | O_CLOEXEC));
-    require(
-        attach(tree, lower) && ::mount("overlay", "lower", "overlay", MS_RDONLY, "lowerdir=empty:lower,userxattr") == 0,
-        "make an overlay of", source);
-    tree = clone_tree(FdView(AT_FDCWD), "lower");
+    require(attach_mount(tree, lower) &&
+                ::mount("overlay", "lower", "overlay", MS_RDONLY, "lowerdir=empty:lower,userxattr") == 0,
+            "make an overlay of", source);
+    tree = clone_read_only("lower");
+    require(static_cast<bool>(tree), "mount", source);
   }
-  mount_attr change{.attr_set = read_only};
-  require(tree && ::mount_setattr(tree.number(), "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) == 0,
-          "mount", source);
   return tree;
 }
 
@@ -96,7 +88,7 @@ LateMount attach_read_only(const Jail& jail, IdPair ids, const std::string& sour
         require(::setns(jail.mount_namespace().number(), CLONE_NEWNS) == 0, "enter the sandbox to mount", target);
         std::string made = make_mount_point(target, is_directory);
         const Fd place = open_resolved(FdView(AT_FDCWD), target.c_str(), O_PATH, RESOLVE_NO_SYMLINKS);
-        require(place && attach(view, place), "mount at", target);
+        require(place && attach_mount(view, place), "mount at", target);
         return made;
       })};
   mount.handle = open_resolved(jail.root(), target.c_str(), O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);

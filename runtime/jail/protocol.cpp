@@ -37,6 +37,8 @@ std::string_view describe(Stage stage) {
       return "enter the new root";
     case Stage::landlock:
       return "apply the Landlock rules";
+    case Stage::fresh_init:
+      return "start remand-init, which belongs beside remand";
     case Stage::privileges:
       return "drop privileges";
     case Stage::fork:

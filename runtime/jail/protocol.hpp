@@ -23,6 +23,7 @@ enum class Stage : std::uint8_t {
   network,
   privileges,
   landlock,
+  fresh_init,
   fork,
   streams,
   terminal,

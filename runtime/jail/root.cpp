@@ -24,8 +24,7 @@ bool restrict_mount(FdView mount, std::uint64_t attributes, unsigned flags) {
 
 bool attach(FdView mount, const char* path) {
   const Fd target = open_exactly(here, path);
-  return target &&
-         ::move_mount(mount.number(), "", target.number(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
+  return target && attach_mount(mount, target);
 }
 
 Fd make_filesystem(const char* type, std::span<const std::pair<std::string, std::string>> options,
@@ -84,6 +83,16 @@ Fd clone_tree(FdView directory, const char* path) noexcept {
   // Always with the mounts below: the kernel will not uncover what an inherited mount hides.
   return place ? Fd(::open_tree(place.number(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE))
                : Fd();
+}
+
+Fd clone_read_only(const char* path) noexcept {
+  Fd tree = clone_tree(here, path);
+  if (tree && !restrict_mount(tree, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, AT_RECURSIVE)) return {};
+  return tree;
+}
+
+bool attach_mount(FdView mount, FdView place) noexcept {
+  return ::move_mount(mount.number(), "", place.number(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0;
 }
 
 void open_sources(const Plan& plan, std::span<Fd> sources, const Reporter& reporter) noexcept {

@@ -1,4 +1,5 @@
 // Init's life once the jail stands. It has no more rights than the workload.
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -23,7 +24,7 @@ using Kind = Message::Kind;
 
 class Init {
  public:
-  explicit Init(const InitBrief& brief) : brief_(brief) {}
+  explicit Init(const ServiceBrief& brief) : brief_(brief) {}
 
   void serve() {
     // Each child starts with them all blocked, so none is lost or fatal before it is ready.
@@ -102,6 +103,9 @@ class Init {
     const CommandBrief brief{brief_.command_filter, brief_.process_limit, request.traits.filters_first};
     const Reporter reporter(attached[0], request.job);
     if (has_keeper) become_keeper(brief, attached[1], reporter);
+    // Until the exec is complete, "/proc/self/fd/N/.." in a script's first line would lead from the cgroup to the host.
+    std::array kept{attached[0].number()};
+    reporter.require(close_all_except(kept), Stage::descriptors);
     become_command(brief, reporter);
   }
 
@@ -158,7 +162,7 @@ class Init {
     tell(with_usage_of_children({.kind = Kind::quiet}));
   }
 
-  const InitBrief& brief_;
+  const ServiceBrief& brief_;
   Fd exits_;
   std::map<pid_t, Job> jobs_;
   // The supervisor hears of their end once all that they kept is dead too.
@@ -166,9 +170,17 @@ class Init {
   bool is_finished_ = false;
 };
 
+void announce_ready(FdView control) {
+  const Fd root(::open("/", O_PATH | O_CLOEXEC));
+  // It lists the IPC namespace of whoever opens it, so the supervisor cannot.
+  const Fd segments(::open("/proc/sysvipc/shm", O_RDONLY | O_CLOEXEC));
+  Reporter(control).require(root && send_message(control, {.kind = Kind::ready}, {root, segments}), Stage::pivot);
+}
+
 }  // namespace
 
-void serve_supervisor(const InitBrief& brief) noexcept {
+void serve_supervisor(const ServiceBrief& brief) noexcept {
+  announce_ready(brief.control);
   try {
     Init(brief).serve();
   } catch (const std::exception&) {

@@ -4,11 +4,10 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include <array>
-#include <climits>
 #include <cstring>
 
 #include "base/path.hpp"
+#include "base/process.hpp"
 
 namespace remand {
 
@@ -76,17 +75,13 @@ RemoteProcess::StringList RemoteProcess::read_strings(std::uint64_t address, std
 std::optional<std::string> RemoteProcess::path_of(int descriptor) const {
   const std::string link =
       descriptor == AT_FDCWD ? cat("/proc/", pid_, "/cwd") : cat("/proc/", pid_, "/fd/", descriptor);
-  std::array<char, PATH_MAX> path;
-  const ssize_t length = ::readlink(link.c_str(), path.data(), path.size());
-  if (length <= 0) return std::nullopt;
-  const std::string_view whole(path.data(), length);
-  return !root_.empty() && is_within(whole, root_) ? join_path("/", relative_to(whole, root_)) : std::string(whole);
+  auto whole = link_text(link);
+  if (whole && !root_.empty() && is_within(*whole, root_)) return join_path("/", relative_to(*whole, root_));
+  return whole;
 }
 
 RemoteProcess& RemoteProcess::within_own_root() {
-  std::array<char, PATH_MAX> path;
-  const ssize_t length = ::readlink(cat("/proc/", pid_, "/root").c_str(), path.data(), path.size());
-  if (length > 1) root_.assign(path.data(), length);
+  if (auto root = link_text(cat("/proc/", pid_, "/root")); root && *root != "/") root_ = std::move(*root);
   return *this;
 }
 

@@ -1,6 +1,7 @@
 """A scratch machine for one test: a home, a state directory and a workspace, and remand run on them."""
 import json
 import os
+import shutil
 import stat
 import subprocess
 import time
@@ -52,6 +53,15 @@ def processes_with(marker):
     return found
 
 
+def memory_holds(pid, text):
+    with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        for start, end in (line.split()[0].split("-") for line in maps if line.split()[1].startswith("rw")):
+            memory.seek(int(start, 16))
+            if text.encode() in memory.read(int(end, 16) - int(start, 16)):
+                return True
+    return False
+
+
 def kinds(result):
     """The changes outside .git, as {path: kind}."""
     return {c["path"]: c["kind"] for c in result["changes"] if ".git" not in c["path"].split("/")}
@@ -75,6 +85,12 @@ class Box:
 
     def write(self, name, content="", mode=None):
         return write(self.workspace / name, content, mode)
+
+    def own_programs(self):
+        """From now on remand is a copy that the caller owns, as in a checkout. Returns its folder."""
+        folder = shutil.copytree(Path(shutil.which("remand")).parent, self.root / "programs")
+        self.env["PATH"] = f"{folder}:{self.env['PATH']}"
+        return folder
 
     def manifest(self, content):
         """Writes a manifest outside the workspace, and returns the flags that name it."""

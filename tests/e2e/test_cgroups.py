@@ -1,5 +1,6 @@
 """What only real controllers show. These run in the virtual machine."""
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -98,3 +99,15 @@ def test_a_delegated_unit_around_the_caller_is_used_as_it_is(box):
     env = {"XDG_RUNTIME_DIR": os.environ["XDG_RUNTIME_DIR"], "REMAND_CGROUP": "self"}
     output = box.call(*unit, "sh", "-c", "remand doctor; remand doctor; true", env=env).stdout
     assert output.count("/agent.scope\n") == 2 and output.count("every protection") == 2
+
+
+@pytest.mark.cgroup
+def test_a_script_cannot_climb_from_the_cgroups_descriptor_to_the_host(box):
+    outside = shutil.copy("/bin/echo", box.root)
+    box.write("script", f"#!{outside} ran\n", 0o755)
+    nested = box.manifest({"syscalls": "nested"})
+    assert box.remand("run", *nested, "--mount", outside, "--", "./script").stdout == "ran ./script\n"
+    for number in range(3, 16):
+        box.write("script", f"#!/proc/self/fd/{number}{'/..' * 12}{outside} ran\n", 0o755)
+        done = box.remand("run", *nested, "--", "./script", status=None)
+        assert done.returncode in (126, 127) and done.stdout == ""

@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from harness import wait_until, write
+from harness import memory_holds, wait_until, write
 from lab import denied
 
 pytest_plugins = ["network_fixtures"]
@@ -58,16 +58,8 @@ def test_no_process_of_the_sandbox_has_the_value_in_its_memory(lab, site):
         with open(f"/proc/{pid}/task/{pid}/children") as file:
             return file.read().split()
 
-    def holds_it(pid):
-        with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb", 0) as memory:
-            for start, end in (line.split()[0].split("-") for line in maps if line.split()[1].startswith("rw")):
-                memory.seek(int(start, 16))
-                if VALUE.encode() in memory.read(int(end, 16) - int(start, 16)):
-                    return True
-        return False
-
     init, gateway = children(running.pid)
-    assert [holds_it(pid) for pid in (gateway, init, *children(init))] == [True, False, False]
+    assert [memory_holds(pid, VALUE) for pid in (gateway, init, *children(init))] == [True, False, False]
 
 
 def test_a_secret_goes_only_to_its_own_hosts_over_tls(lab, site):

@@ -4,13 +4,30 @@ import platform
 import socket
 
 import pytest
-from harness import write
+from harness import snapshot, wait_until, write
 from tiers import ON_GVISOR, by_tier
 
+pytest_plugins = ["live_fixtures"]
 pytestmark = pytest.mark.boundary
 NESTED = {"syscalls": "nested"}
 CLONE_NEWUSER, CLONE_NEWNS = 0x10000000, 0x20000
 TIOCSTI, TIOCLINUX = 0x5412, 0x541C
+CHMOD_OF_NEW_PROGRAMS = """
+import errno, os
+while True:
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            program = os.open(f"/proc/{pid}/exe", os.O_PATH)
+        except OSError:
+            continue
+        if "python" not in (name := os.readlink(f"/proc/self/fd/{program}")) and not name.endswith("sh"):
+            try:
+                os.chmod(f"/proc/self/fd/{program}", 0o777)
+                exit(print("ok"))
+            except OSError as error:
+                exit(print(errno.errorcode[error.errno]))
+        os.close(program)
+"""
 
 
 def lifted(box, **changes):
@@ -161,3 +178,21 @@ def test_landlock_stands_even_where_seccomp_allows(box):
     assert box.inside(script, manifest=lifted(box, nested=True, **opened)) == "ok\n"
     result = box.task(script, manifest=lifted(box, **opened))
     assert result["stdout"] == ("EPERM\n" if result["enforcement"]["landlock"] else "ok\n")
+
+
+def test_a_script_cannot_reach_remands_program_on_the_host(box, live):
+    """Its first line runs the program of the process that executes it, and a bystander tries to change that."""
+    programs = box.own_programs()
+    before = snapshot(programs, times=True)
+    box.write("script", "#!/proc/self/exe\n", 0o755)
+    assert "Permission denied" in box.remand("run", "--", "./script", status=126).stderr
+    live.start(manifest=NESTED)
+    assert "remand-init: this is a part of remand" in live.remand("exec", "--", "./script", status=125).stderr
+    box.write("chmod.py", CHMOD_OF_NEW_PROGRAMS)
+    bystander = live.background("python3 chmod.py")
+
+    def has_tried():
+        live.remand("exec", "--", "./script", status=125)
+        return live.remand("output", bystander).stdout
+
+    assert wait_until(has_tried) == "EROFS\n" and snapshot(programs, times=True) == before

@@ -23,7 +23,7 @@ HOST_KERNEL_ONLY = {
     "devices are refused": "test_a_device_is_there_only_when_granted",
     "the nested profile is refused": """
         test_a_sandbox_around_remand test_headless_chromium[nested test_bubblewrap_needs_the_nested_profile
-        test_a_nested_sandbox_cannot test_landlock_stands
+        test_a_nested_sandbox_cannot test_landlock_stands test_a_nested_sandbox_is_refused test_a_script_cannot_reach
     """,
     "root without a stand-in id is refused": """
         test_a_sysctl_that_allows_no_namespace test_a_failure_to_sandbox_never_runs test_each_message_is_printed
@@ -43,5 +43,6 @@ HOST_KERNEL_ONLY = {
         test_without_a_key_the_sandbox_stops test_with_a_key_a_new_server_finds test_killing_remand_leaves_no_descendant
         test_faults.py test_soak.py
     """,
+    "a long exec is logged without its words": "test_the_log_counts_against_the_disk",
     "doctor's `enforcement` is the default tier's": "test_a_working_host",
 }

@@ -30,8 +30,8 @@ endforeach()
 if(REMAND_FUZZ)
   # The instrumentation refers to every function, so the linker cannot drop those that need the library.
   target_link_libraries(remand_review PUBLIC PkgConfig::libgit2)
-  # ASan cannot be linked statically, so that lane keeps the ordinary copy of this program.
-  set_target_properties(remand-guest no_automount PROPERTIES EXCLUDE_FROM_ALL ON)
+  # ASan cannot be linked statically, so that lane keeps the ordinary copies of these programs.
+  set_target_properties(remand-guest remand-init no_automount PROPERTIES EXCLUDE_FROM_ALL ON)
   add_library(sanitizer_reports OBJECT ../sanitizers/reports.cpp)
   foreach(program remand remand-gateway remand-review remand-sh network-driver)
     cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR}
