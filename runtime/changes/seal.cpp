@@ -137,7 +137,8 @@ class LayerSealer {
     const bool holds_hidden = descend(name, marks, is_recorded);
     if (is_recorded && holds_hidden && !name.is_directory()) entries_[index].marks.hidden = true;
     // A mount point that remand made matters only if the workload put something beside it.
-    if (name.is_masked(MaskKind::mount_point) && name.after && entries_.size() == index + 1) entries_.pop_back();
+    if (is_recorded && name.is_masked(MaskKind::mount_point) && name.after && entries_.size() == index + 1)
+      entries_.pop_back();
     return holds_hidden || hides_host_entry;
   }
 

@@ -1,9 +1,9 @@
 #include "host/locate.hpp"
 
 #include <linux/openat2.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <climits>
 
 #include "base/dir.hpp"
@@ -15,39 +15,55 @@
 namespace remand {
 namespace {
 
-void expand(const std::string& path, std::span<const std::string_view> parts, Strings& found) {
+void expand(const std::string& path, std::span<const std::string_view> parts, Strings& found, Strings& closed) {
   // Whatever a hidden directory holds is hidden with it.
   if (parts.empty() || (parts.size() == 1 && parts[0] == "**")) return found.push_back(path);
   const std::string_view part = parts[0];
-  if (!has_wildcard(part)) return expand(join_path(path, part), parts.subspan(1), found);
+  if (!has_wildcard(part)) return expand(join_path(path, part), parts.subspan(1), found, closed);
+  if (!is_found(::access(path.c_str(), R_OK | X_OK) == 0, path)) {
+    Status status{};
+    if (errno == EACCES && (::stat(path.c_str(), &status) != 0 || S_ISDIR(status.st_mode)))
+      closed.push_back(closed_folder_on(path).value_or(real_path_so_far(path)));
+    return;
+  }
   if (part == "**") {
     Strings here;
-    expand(path, parts.subspan(1), here);
+    expand(path, parts.subspan(1), here, closed);
     std::copy_if(here.begin(), here.end(), std::back_inserter(found),
                  [](const auto& match) { return mode_at(match).has_value(); });
   }
   for (const auto& [name, is_directory] : Dir::try_open(path).list()) {
     if (part == "**") {
-      if (is_directory) expand(join_path(path, name), parts, found);
+      if (is_directory) expand(join_path(path, name), parts, found, closed);
     } else if (glob_matches(part, name)) {
-      expand(join_path(path, name), parts.subspan(1), found);
+      expand(join_path(path, name), parts.subspan(1), found, closed);
     }
   }
 }
 
-std::optional<Located> locate_link(const std::string& link) {
-  std::array<char, PATH_MAX> text;
-  const ssize_t length = ::readlink(link.c_str(), text.data(), text.size());
-  if (!is_found(length > 0, link)) return std::nullopt;
-  const std::string destination(text.data(), length);
-  return locate(destination.starts_with('/') ? destination : join_path(parent_of(link), destination));
+std::optional<std::string> destination_of(const std::string& link) {
+  auto text = link_text(link);
+  if (!is_found(text.has_value(), link) || !text) return std::nullopt;
+  return text->starts_with('/') ? std::move(*text) : join_path(parent_of(link), *text);
 }
 
 }  // namespace
 
-bool Located::escapes_from(std::string_view tree) const {
-  return !is_within(found.path, tree) &&
-         std::any_of(followed.begin(), followed.end(), [&](const auto& link) { return is_below(link, tree); });
+bool Located::is_chosen_in(std::string_view tree) const {
+  return std::any_of(followed.begin(), followed.end(), [&](const auto& link) { return is_below(link, tree); });
+}
+
+bool Located::escapes_from(std::string_view tree) const { return !is_within(found.path, tree) && is_chosen_in(tree); }
+
+std::optional<std::string> closed_folder_on(std::string path) {
+  Status status{};
+  // Each round ends nearer to the folder, unless the symlinks are changed meanwhile.
+  for (int round = 0; round < PATH_MAX; ++round) {
+    if (is_found(::stat(path.c_str(), &status) == 0, path) || errno != EACCES)
+      return round == 0 ? std::nullopt : real_path(path);
+    path = destination_of(path).value_or(std::string(parent_of(path)));
+  }
+  fail_errno("cannot look up ", printable(path));
 }
 
 std::optional<Located> locate(const std::string& absolute) {
@@ -62,7 +78,8 @@ std::optional<Located> locate(const std::string& absolute) {
       path = normalise_path(join_path(path, part));
       if (!S_ISLNK(mode_at(path).value_or(0))) continue;
       // The `stat` above has shown that this ends.
-      const auto next = locate_link(path);
+      const auto destination = destination_of(path);
+      const auto next = destination ? locate(*destination) : std::nullopt;
       if (!next) return std::nullopt;
       located.followed.push_back(path);
       located.followed.insert(located.followed.end(), next->followed.begin(), next->followed.end());
@@ -99,9 +116,9 @@ bool has_foreign_owners(const std::string& directory, IdPair own) {
          });
 }
 
-Strings expand_pattern(const std::string& start, std::string_view pattern) {
+Strings expand_pattern(const std::string& start, std::string_view pattern, Strings& closed) {
   Strings found;
-  expand(start, split(pattern, '/'), found);
+  expand(start, split(pattern, '/'), found, closed);
   // A name may hold "[" or "*" for its own sake.
   if (const std::string literal = join_path(start, pattern); has_wildcard(pattern) && mode_at(literal))
     found.push_back(literal);

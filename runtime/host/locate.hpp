@@ -14,7 +14,9 @@ struct Located {
   // Those, and the symlinks that they lead through in turn.
   Strings followed;
 
-  // Whether whoever controls `tree` could have chosen where this path leads, and it leads elsewhere.
+  // Whether whoever controls `tree` could have chosen where this path leads.
+  bool is_chosen_in(std::string_view tree) const;
+  // That, and it leads elsewhere.
   bool escapes_from(std::string_view tree) const;
 };
 
@@ -26,7 +28,10 @@ HostPath adopt(Located located, HostFacts& facts);
 std::optional<mode_t> mode_at(const std::string& path);
 // Looks at the directory and its first entries only, since a full answer takes a full walk.
 bool has_foreign_owners(const std::string& directory, IdPair own);
-// The host paths that a pattern names below `start`. A name without wildcards need not exist.
-Strings expand_pattern(const std::string& start, std::string_view pattern);
+// The host paths that a pattern names below `start`. A name without wildcards need not exist. `closed` gains
+// the folders that may hold more, and that the caller may not list.
+Strings expand_pattern(const std::string& start, std::string_view pattern, Strings& closed);
+// The folder on the way to a path that the caller may not enter, if there is one.
+std::optional<std::string> closed_folder_on(std::string path);
 
 }  // namespace remand

@@ -52,7 +52,9 @@ std::optional<Located> directory_to_mount(const std::string& git_directory, cons
   if (const auto common = follow_pointer(git_directory, "commondir")) {
     const bool is_own_worktree = parent_of(git_directory) == join_path(common->found.path, "worktrees") &&
                                  leads_to(follow_pointer(git_directory, "gitdir"), join_path(workspace, ".git"));
-    return is_own_worktree ? common : std::nullopt;
+    // Otherwise two hostile folders side by side in any "worktrees" could name the folder above it.
+    const auto holds = [&](const char* name) { return mode_at(join_path(common->found.path, name)).has_value(); };
+    return is_own_worktree && holds("HEAD") && holds("objects") ? common : std::nullopt;
   }
   const auto config = git::parse_config(read_file(join_path(git_directory, "config"), largest_config).value_or(""));
   const auto work_tree = git::config_value(config.settings, "core.worktree");

@@ -28,6 +28,12 @@ constexpr std::string_view default_search_path = "/usr/local/sbin:/usr/local/bin
   fail(code::invalid_manifest, origin, ": cannot use ", printable(path), ": ", std::strerror(error), remedy);
 }
 
+[[noreturn]] void refuse_chosen(std::string_view origin, const std::string& path, const Located& located,
+                                std::string_view chooser) {
+  fail(code::invalid_manifest, origin, ": ", printable(path), " leads through a symlink in ", chooser, " to ",
+       printable(located.found.path), ", and ", chooser, " may not choose what is mounted. Name that path itself");
+}
+
 void survey_system(const Manifest& manifest, HostFacts& facts) {
   Strings paths = manifest.devices.empty() ? Strings{} : host_knowledge()["system_with_devices"].texts();
   for (const auto& path : host_knowledge()["system"].items()) paths.push_back(path.text());
@@ -62,11 +68,15 @@ void add_mount(Located located, std::string target, MountMode mode, std::string 
   facts.mounts.push_back({adopt(std::move(located), facts), std::move(target), mode, std::move(origin)});
 }
 
-void survey_workspace(const Workspace& workspace, const std::string& state_directory, HostFacts& facts) {
+void survey_workspace(const Workspace& workspace, const Strings& written_through, const std::string& state_directory,
+                      HostFacts& facts) {
   const std::string origin = workspace.origin.empty() ? "the workspace" : workspace.origin;
   auto located = locate(workspace.path);
   if (!located) refuse_missing(origin, workspace.path);
   const std::string path = located->found.path;
+  for (const std::string& tree : written_through) {
+    if (located->escapes_from(tree)) refuse_chosen(origin, workspace.path, *located, "a write-through mount");
+  }
   if (!S_ISDIR(located->found.mode)) fail(code::invalid_manifest, origin, ": ", printable(path), " is not a directory");
   if (path == "/")
     fail(code::invalid_manifest, origin,
@@ -101,10 +111,11 @@ void survey_mount(const Mount& mount, const Strings& hostile, HostFacts& facts) 
   if (!located && mount.optional) return;
   if (!located) refuse_missing(mount.origin, source, R"( (in a manifest, "optional": true skips a missing mount))");
   for (const std::string& tree : hostile) {
-    if (!located->escapes_from(tree)) continue;
-    const std::string_view what = &tree == hostile.data() ? "the workspace" : "a write-through mount";
-    fail(code::invalid_manifest, mount.origin, ": ", printable(source), " leads through a symlink in ", what, " to ",
-         printable(located->found.path), ", and ", what, " may not choose what is mounted. Name that path itself");
+    // These modes take a place out of the review, so even a link that stays in its tree must not choose it.
+    const bool is_unreviewed = mount.mode == MountMode::write_through || mount.mode == MountMode::scratch;
+    if (is_unreviewed ? located->is_chosen_in(tree) : located->escapes_from(tree))
+      refuse_chosen(mount.origin, source, *located,
+                    &tree == hostile.data() ? "the workspace" : "a write-through mount");
   }
   std::string target = mount.source.empty() ? located->found.path : inside_path(mount.path, facts);
   if (!mount.source.empty()) located->links.clear();
@@ -133,11 +144,12 @@ void survey_device(const Device& device, HostFacts& facts) {
 
 void survey_hidden(const std::string& pattern, HostFacts& facts) {
   const std::string& workspace = facts.mounts.at(0).source.path;
-  Strings matches =
-      pattern.starts_with('/') ? expand_pattern("/", pattern.substr(1)) : expand_pattern(workspace, pattern);
+  Strings closed;
+  Strings matches = pattern.starts_with('/') ? expand_pattern("/", pattern.substr(1), closed)
+                                             : expand_pattern(workspace, pattern, closed);
   for (const auto& mount : facts.mounts) {
     if (mount.target == mount.source.path || !is_below(pattern, mount.target)) continue;
-    for (auto& match : expand_pattern(mount.source.path, relative_to(pattern, mount.target)))
+    for (auto& match : expand_pattern(mount.source.path, relative_to(pattern, mount.target), closed))
       matches.push_back(std::move(match));
   }
   for (const auto& match : matches) {
@@ -146,6 +158,14 @@ void survey_hidden(const std::string& pattern, HostFacts& facts) {
     const auto destination = real_path(match);
     if (destination && *destination != facts.hidden.back() && !is_within(workspace, *destination))
       facts.hidden.push_back(*destination);
+    if (auto folder = destination ? std::nullopt : closed_folder_on(match)) closed.push_back(std::move(*folder));
+  }
+  // An earlier workload may have closed the folder, and this one could open it again.
+  for (const auto& folder : closed) {
+    const std::string cause = cat("you may not look into ", printable(folder), " for ", printable(pattern));
+    if (is_within(workspace, folder)) fail(code::invalid_manifest, "hide: ", cause);
+    facts.hidden.push_back(folder);
+    facts.warnings.push_back({cat(cause, ", so all of it is hidden"), Warning::Shown::on_failure});
   }
 }
 
@@ -188,8 +208,8 @@ HostFacts survey_host(const Manifest& manifest, const Caller& caller, const std:
                   .mode_at = mode_at_launch};
   survey_system(manifest, facts);
   survey_home(facts);
-  survey_workspace(manifest.workspace, state_directory, facts);
   Strings hostile = trees_with_mode(manifest, MountMode::write_through);
+  survey_workspace(manifest.workspace, hostile, state_directory, facts);
   hostile.insert(hostile.begin(), facts.mounts.at(0).source.path);
   for (const auto& mount : manifest.mounts) survey_mount(mount, hostile, facts);
   for (const auto& device : manifest.devices) survey_device(device, facts);

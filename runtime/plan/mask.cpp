@@ -15,7 +15,7 @@ class MaskBuilder {
   MaskBuilder(const HostFacts& facts, const std::string& layer_source, Mask& mask)
       : facts_(facts), source_(layer_source), mask_(mask) {}
 
-  // Also for a path that is not there yet: the host may make it while the sandbox runs.
+  // Also for a path that is not there yet, if its folder is: the host may make it while the sandbox runs.
   void hide(const std::string& path) {
     if (add_ancestors(path, Absent::give_up)) mask_[key(path)] = {Kind::hidden, facts_.mode_at(path).value_or(0), ""};
   }

@@ -220,6 +220,12 @@ class StepWriter {
       // it, and another could take its place.
       if (grant.mode == MountMode::write_through && entry.kind == MaskEntry::Kind::ancestor && hides_below(mask, name))
         add(step::BindStaged{in_root(path), in_root(path), writable});
+      // The kernel guards a mount point only against the processes of its own mount namespace.
+      if (entry.kind == MaskEntry::Kind::hidden && grant.mode == MountMode::write_through &&
+          options_.nested_sandboxes && !options_.has_guest) {
+        fail(code::unsupported, grant.origin, ": a nested sandbox could move ", printable(path),
+             ", which is hidden, in this write-through mount. Mount less, or choose another system call profile");
+      }
       if (entry.kind == MaskEntry::Kind::hidden && grant.reason == Reason::declared) {
         plan_.warnings.push_back(
             {cat(printable(path),

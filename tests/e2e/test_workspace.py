@@ -141,3 +141,23 @@ def test_a_state_directory_that_overlayfs_rejects_is_served_by_a_copy(box):
     run = "unshare --map-user=1000 --map-group=1000 remand run --json -c 'cat file; echo new > file'"
     output = box.call("unshare", "-rm", "sh", "-ec", f"{mount}; {run}").stdout
     assert '"snapshot":"copy"' in output and '"stdout":"host\\n"' in output and '"kind":"modified"' in output
+
+
+def test_a_file_beside_a_mount_point_survives_the_host_making_its_folder(box):
+    (box.root / "data").mkdir()
+    manifest = box.manifest({"mounts": [{"path": box.workspace / "build/data", "source": box.root / "data"}]})
+    with box.spawn("remand", "run", *manifest, "-c", "touch build/out; echo ready; read line") as run:
+        assert run.stdout.readline() == b"ready\n"
+        (box.workspace / "build").mkdir(0o755)
+        run.communicate(b"\n")
+    assert kinds(box.json("diff")) == {"build/out": "added"}
+
+
+def test_two_workspaces_cannot_pass_the_folder_above_off_as_a_repository(box):
+    login = write(box.root / "tool/login", "canary")
+    own = write(box.root / "tool/worktrees/a/.git", "gitdir: ../b\n").parent
+    write(own.parent / "b/commondir", "../..\n")
+    write(own.parent / "b/gitdir", "../a/.git\n")
+    assert box.inside(f"cat {login} || :", cwd=own) == ""
+    box.host(f"git init -q --bare {login.parent}")
+    assert box.inside(f"cat {login}", cwd=own) == "canary"

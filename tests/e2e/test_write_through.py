@@ -1,6 +1,6 @@
 """What a workload leaves in a write-through mount must not widen what remand does next."""
 import pytest
-from harness import write
+from harness import kinds, write
 from rules import policy, rule
 
 pytestmark = pytest.mark.boundary
@@ -63,3 +63,42 @@ def test_a_notify_command_that_the_workload_could_rewrite_is_refused(box, shared
     box.task("true", manifest={"policies": policies, "mounts": [{"path": shared, "mode": "cow"}]})
     refused = box.task("true", manifest={"policies": policies, "mounts": through(shared)}, status=125)
     assert "the workload can rewrite" in refused["error"]["message"]
+
+
+@pytest.mark.parametrize("mode", ["write-through", "scratch"])
+def test_a_symlink_in_the_workspace_cannot_take_it_out_of_the_review(box, mode):
+    (box.workspace / "out").mkdir()
+    assert kinds(box.task("touch made out/made", "--mount", f"out:{mode}")) == {"made": "added"}
+    box.host("rm -r out; ln -s . out")
+    assert "may not choose" in box.task("touch made", "--mount", f"out:{mode}", status=125)["error"]["message"]
+
+
+def test_a_symlink_there_cannot_choose_the_workspace(box, shared):
+    write(box.root / "private/key", "canary")
+    (shared / "a/work").mkdir(parents=True)
+    manifest = {"workspace": shared / "a/work", "mounts": through(shared)}
+    box.task("true", manifest=manifest)
+    box.task(f"cd {shared}; mv a b; mkdir a; ln -s {box.root}/private a/work", manifest={"mounts": through(shared)})
+    assert "may not choose what is mounted" in box.task("ls", manifest=manifest, status=125)["error"]["message"]
+
+
+@pytest.mark.parametrize("mode", ["write-through", "cow"])
+@pytest.mark.parametrize(
+    "closed, pattern", [("000", "conf/a.key"), ("311", "conf/*.key"), ("400", "**/*.key"), ("000", "link")]
+)
+def test_closing_its_folder_does_not_uncover_a_hidden_file(box, shared, mode, closed, pattern):
+    write(shared / "conf/a.key", "canary")
+    (shared / "link").symlink_to("conf/a.key")
+    script = f"cd {shared}; chmod 755 conf || :; cat conf/a.key || :"
+    for hide, seen in (([], "canary"), ([shared / pattern], "")):
+        box.host(f"chmod {closed} {shared}/conf")
+        result = box.task(script, manifest={"mounts": [{"path": shared, "mode": mode}], "hide": hide})
+        assert result["stdout"] == seen
+    assert any("so all of it is hidden" in warning for warning in result["warnings"])
+
+
+def test_a_nested_sandbox_is_refused_where_it_could_move_a_hidden_file(box, shared):
+    manifest = {"mounts": through(shared), "syscalls": "nested"}
+    box.task("true", manifest=manifest)
+    error = box.task("true", manifest={**manifest, "hide": [write(shared / "key")]}, status=125)["error"]
+    assert error["code"] == "unsupported" and f"could move {shared}/key" in error["message"]
