@@ -122,6 +122,7 @@ void AuditLog::queue(std::string_view type, const Json& fields) {
   const std::string line = Json(own).merge(redactions_.empty() ? fields : redacted(fields, false)).merge(own).dump();
   head_ = sha256_hex(line);
   append(queued_, line, '\n');
+  bytes_added_ += line.size() + 1;
   if (queued_.size() > 256 * kibibyte) flush();
 }
 

@@ -47,6 +47,8 @@ class AuditLog {
 
   // The SHA-256 of the last line.
   const std::string& head() const { return head_; }
+  // By this writer.
+  std::uint64_t bytes_added() const { return bytes_added_; }
 
  private:
   void open_at_end();
@@ -69,6 +71,7 @@ class AuditLog {
   std::string sandbox_id_;
   std::string head_;
   std::int64_t next_sequence_ = 0;
+  std::uint64_t bytes_added_ = 0;
   std::string queued_;
   std::vector<std::pair<std::string, std::string>> redactions_;
 };

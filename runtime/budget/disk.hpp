@@ -12,7 +12,7 @@ class DiskWatch {
   // `state` lies on the filesystem that has `layers`.
   DiskWatch(std::optional<std::uint64_t> limit, FdView state, std::string layers, std::int64_t since_ns);
 
-  // What counts beside the layers: the private tmpfs, and open files without a name.
+  // What counts beside the layers: the private tmpfs, open files without a name, and the log.
   void set_elsewhere(std::uint64_t bytes) { elsewhere_ = bytes; }
 
   // Never waits. `was_active` says that the workload has run since the last call.

@@ -172,7 +172,8 @@ std::optional<Overrun> Watchdog::inspect(bool is_final) {
   const std::uint64_t grace_ms = has_run_since_look_ ? 0 : limits_.disk_bytes ? longest_interval_ms : UINT32_MAX;
   if (needs_look && checked_ms_ >= look_due_ms_ + grace_ms) look_for_nameless_files();
   const TemporarySpace temporary = temporary_space();
-  disk_.set_elsewhere(std::max(temporary.bytes, temporary.names * least_bytes_per_name) + nameless_.disk_bytes);
+  disk_.set_elsewhere(std::max(temporary.bytes, temporary.names * least_bytes_per_name) + nameless_.disk_bytes +
+                      sandbox_.logged_bytes());
   return sandbox_.cgroup != nullptr ? std::nullopt : check_memory(temporary);
 }
 

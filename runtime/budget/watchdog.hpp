@@ -34,6 +34,8 @@ struct WatchedSandbox {
   // Null when there is none.
   const SandboxCgroup* cgroup;
   std::function<void(int)> signal_all;
+  // The workload decides how much is logged, so that counts against the disk.
+  std::function<std::uint64_t()> logged_bytes;
   // Null when there is none.
   Apportioner* guest = nullptr;
 };

@@ -50,7 +50,9 @@ void Interceptor::serve_exec(const seccomp_notif& call) {
   // A search of PATH tries many files that are not there. To keep them out of the log, the answer
   // comes from here: letting the call go on would run a file made in the meantime, unlogged.
   const Fd root = process.open_root();
-  if (path && root && is_surely_absent(root, *path)) return answer(call.id, ENOENT);
+  // A descriptor's file need not have a name.
+  const bool is_named = path && root && !(has_directory && (call.data.args[4] & AT_EMPTY_PATH) != 0);
+  if (is_named && is_surely_absent(root, *path)) return answer(call.id, ENOENT);
 
   const auto argv = process.read_strings(arguments[1], most_argument_bytes);
   const std::string directory = process.path_of(AT_FDCWD).value_or("");
@@ -67,7 +69,7 @@ void Interceptor::serve_exec(const seccomp_notif& call) {
   }
 
   const std::string whole = path.value_or("").starts_with('/') ? *path : join_path(directory, path.value_or(""));
-  if (path && root && is_surely_absent(root, whole)) return answer(call.id, ENOENT);
+  if (is_named && is_surely_absent(root, whole)) return answer(call.id, ENOENT);
   Action action = Action::exec(argv.items, normalise_path(whole), exact_path(root, whole).value_or(""), directory);
   action.facts.add_text("by", "workload");
   // What could not be read is missing, so a rule that needs it denies.

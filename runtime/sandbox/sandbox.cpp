@@ -212,6 +212,7 @@ WatchedSandbox Sandbox::to_watch() {
           .layers = blueprint_.options.layers_directory,
           .cgroup = cgroup(),
           .signal_all = [this](int number) { jail_->signal_all(number); },
+          .logged_bytes = [this, before = audit_->bytes_added()] { return audit_->bytes_added() - before; },
           .guest = guest_.get()};
 }
 

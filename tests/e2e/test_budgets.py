@@ -120,6 +120,12 @@ def test_disk(box, filler):
     within(box, DISK_FILLERS[filler].format(mib=2, hold=200), disk="2100KiB")
 
 
+def test_the_log_counts_against_the_disk(box):
+    script = "words=$(seq 15000); for n in $(seq 40); do /bin/true $words; done; echo ok"
+    within(box, script, disk="64MiB")
+    overrun(box, script, "disk", "1MiB")
+
+
 def test_a_large_preallocation_never_happens(box):
     assert overrun(box, "fallocate -l 1G hog", "disk", "3MiB")["usage"]["peak_disk_bytes"] < MIB
     assert box.probe(f"call ioctl 0 {0x40305828} 0") == "EOPNOTSUPP"

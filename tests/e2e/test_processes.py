@@ -105,3 +105,9 @@ def test_killing_remand_leaves_no_descendant_and_keeps_the_changes(box, sleeper,
     assert kinds(box.json("diff")) == {"early": "added"}
     assert box.json("audit", "verify")["valid"]
     assert open("/proc/self/mountinfo").read() == mounts and not list(box.workspace.iterdir())
+
+
+def test_a_program_without_a_name_runs_and_is_logged(box):
+    code = "import os; f = os.memfd_create('x'); os.write(f, open('/bin/echo', 'rb').read())"
+    result = box.task(f"python3 -c \"{code}; os.execve(f, ['echo', 'ran'], {{}})\"")
+    assert result["stdout"] == "ran\n" and box.audit(result, "exec")[-1]["argv"] == ["echo", "ran"]
