@@ -237,3 +237,15 @@ def test_only_a_terminal_gets_a_progress_bar(box):
 def test_bad_options_are_refused(box, flags, cause):
     without_slurm = {"PATH": box.env["PATH"].split(":")[0]}
     assert cause in box.remand(*batch_of(box, {"a": "true"}, *flags), env=without_slurm, status=125).stderr
+
+
+@pytest.mark.parametrize("name", ["index.html", ".work/notes", "bundles/one.remand"])
+def test_a_folder_that_is_not_a_batchs_keeps_its_files(box, name):
+    write(box.root / "out/other", "mine")
+    file = write(box.root / "out" / name, "mine")
+    before = snapshot(box.root / "out")
+    assert "is not a batch's" in box.remand(*batch_of(box, {"one": "true"}), status=125).stderr
+    assert snapshot(box.root / "out") == before
+    box.host(f"rm -r {box.root / 'out' / file.relative_to(box.root / 'out').parts[0]}")
+    box.remand(*batch_of(box, {"one": "true"}))
+    assert (box.root / "out/other").read_text() == "mine"

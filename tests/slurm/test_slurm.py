@@ -12,7 +12,7 @@ import pytest
 from batch_helpers import EDITS, assert_only_results, batch_of, fill_for_edits, ledger_in, results_in
 from cluster import LARGEST_ARRAY, NODES, USER, Cluster, Login, output_of
 from examples import claims, replaced
-from harness import PATIENCE, processes_with, wait_until, write
+from harness import PATIENCE, memory_holds, processes_with, wait_until, write
 from servers import make_certificates
 
 SLURM = ("--engine", "slurm")
@@ -136,6 +136,8 @@ def test_a_secret_works_and_is_in_no_script_record_or_shared_file(cluster, login
 
     wait_until(lambda: started(ledger) or batch.poll() is not None)
     during = stored()
+    assert [memory_holds(pid, value) for pid in processes_with("remand-init")] == [False]
+    assert any(memory_holds(pid, value) for pid in processes_with("--slurm-job"))
     write(ledger / "go")
     finish(batch, 0)
     assert f"Bearer {value}" in heard[0]

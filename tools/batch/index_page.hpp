@@ -5,8 +5,6 @@
 
 namespace remand {
 
-inline constexpr const char* index_file_name = "index.html";
-
 // A task can count as held, flagged, denied and failed at once.
 struct BatchTally {
   std::size_t finished = 0;

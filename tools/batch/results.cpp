@@ -20,6 +20,16 @@ constexpr const char* bundles_folder_name = "bundles";
 constexpr const char* work_folder_name = ".work";
 constexpr const char* results_lock_name = ".lock";
 
+// A batch replaces or removes these names. It makes its results first and removes them last, so they mark its folders.
+Dir claim_folder(const std::string& path) {
+  Dir folder = Dir::create(path, 0777);
+  for (const char* name : {bundles_folder_name, work_folder_name, index_file_name}) {
+    if (folder.status_of(name) && !folder.status_of(results_file_name))
+      fail(code::usage, printable(join_path(path, name)), " is not a batch's, and would be changed; use another --out");
+  }
+  return folder;
+}
+
 }  // namespace
 
 std::string bundle_path_of(const Json& id) {
@@ -41,7 +51,7 @@ bool has_succeeded(const Json& result) {
 
 Results::Results(const std::string& path)
     : is_new_(::access(path.c_str(), F_OK) != 0),
-      folder_(Dir::create(path, 0777)),
+      folder_(claim_folder(path)),
       path_(real_path(path).value_or(path)),
       work_path_(join_path(path_, work_folder_name)),
       // NFS locks only a file that is open for writing, so the folder itself will not do.
@@ -50,11 +60,11 @@ Results::Results(const std::string& path)
     if (errno == EWOULDBLOCK) fail(code::busy, "another batch is writing to ", printable(path_));
     fail_errno("cannot lock ", printable(path_));
   }
+  file_ = folder_.open_file(results_file_name, O_WRONLY | O_CREAT | O_APPEND, 0666);
   folder_.make_child(bundles_folder_name, 0777);
   // Its files say what is to be run.
   const Status work = folder_.make_child(work_folder_name).status();
   if (work.st_uid != ::geteuid()) fail(code::usage, printable(work_path_), " is another user's");
-  file_ = folder_.open_file(results_file_name, O_WRONLY | O_CREAT | O_APPEND, 0666);
   recover();
 }
 
@@ -144,11 +154,11 @@ void Results::remove_work() const { folder_.remove_tree(work_folder_name); }
 void Results::withdraw() const {
   remove_work();
   if (!finished_.empty()) return;
+  if (folder_.status_of(index_file_name) || ::unlinkat(folder_.number(), bundles_folder_name, AT_REMOVEDIR) != 0)
+    return;
   ::unlinkat(folder_.number(), results_file_name, 0);
-  ::unlinkat(folder_.number(), bundles_folder_name, AT_REMOVEDIR);
-  if (!is_new_) return;
   ::unlinkat(folder_.number(), results_lock_name, 0);
-  ::rmdir(path_.c_str());
+  if (is_new_) ::rmdir(path_.c_str());
 }
 
 }  // namespace remand

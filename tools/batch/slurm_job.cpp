@@ -11,6 +11,7 @@
 
 #include "base/digest.hpp"
 #include "base/error.hpp"
+#include "base/own_programs.hpp"
 #include "base/path.hpp"
 #include "base/process.hpp"
 #include "base/spawning.hpp"
@@ -73,6 +74,17 @@ std::string own_folder_on(const std::string& disk) {
   return path;
 }
 
+// The caller's environment may hold secrets. Each init is a copy of this process, and wipes only its variables, so the
+// job starts again with those, and with the rest of the brief in the pad's place.
+[[noreturn]] void start_again_with(Json brief, const std::string& run_path, const std::string& pack) {
+  adopt_callers_environment(brief.byte_list("environment"));
+  const Fd rest = file_in_memory(brief.set("environment", {}).dump());
+  const Strings words{"remand", "batch", "--slurm-job", pack, run_path};
+  if (::dup2(rest.number(), STDIN_FILENO) == STDIN_FILENO)
+    ::execv(program_beside("remand").c_str(), pointers_to(words).data());
+  fail_errno("cannot start the job");
+}
+
 // The bundle is on the file server before its result has a name, so a node that is lost leaves no half of a pair.
 void post_result(const Dir& inbox, std::string_view line, const std::string& bundle_draft) {
   const std::string name(name_of(bundle_draft));
@@ -111,15 +123,17 @@ std::string job_script(const std::string& run_path, const std::string& group, st
 int run_slurm_job(const std::string& run_path, const std::string& pack) {
   if (!environment_value("SLURM_JOB_ID")) fail(code::usage, "--slurm-job is for the jobs that --engine slurm submits");
   const Dir run = Dir::open(run_path);
-  const std::string pad = read_all(standard_input, "the job's script");
-  const Json brief = Json::parse(under_pad(run.read(job_brief_name).value_or(""), trim(pad)), "brief", code::damaged);
+  const std::string input = read_all(standard_input, "the job's script");
+  const bool is_pad = !input.starts_with('{');
+  const Json brief = Json::parse(is_pad ? under_pad(run.read(job_brief_name).value_or(""), trim(input)) : input,
+                                 "brief", code::damaged);
   if (brief["version"].integer() != job_brief_version)
     fail(code::unsupported, "this batch was submitted by another version of remand");
+  if (is_pad) start_again_with(brief, run_path, pack);
 
   std::string disk = brief.bytes("node_directory");
   if (disk.empty()) disk = environment_value("SLURM_TMPDIR").value_or(environment_value("TMPDIR").value_or("/tmp"));
   require_node_local(disk);
-  adopt_callers_environment(brief.byte_list("environment"));
   const std::string directory = brief.bytes("directory");
   if (::chdir(directory.c_str()) != 0) fail_errno("this node cannot enter ", printable(directory));
 
