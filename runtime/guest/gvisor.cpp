@@ -37,17 +37,19 @@ constexpr const char* sink_path = "/bundle/trace.socket";
 // Recent releases keep parts of themselves in this folder, beside runsc.
 constexpr const char* sidecars_name = "gvisor-bin";
 
+std::string sidecars_of(const std::string& runsc) { return join_path(parent_of(runsc), sidecars_name); }
+
 void must(bool has_worked, std::string_view act) {
   if (!has_worked) fail_errno("cannot ", act);
 }
 
 void attach_at(FdView tree, const std::string& path) {
-  must(::move_mount(tree.number(), "", AT_FDCWD, path.c_str(), MOVE_MOUNT_F_EMPTY_PATH) == 0, cat("mount ", path));
+  const Fd place(::open(path.c_str(), O_PATH | O_CLOEXEC));
+  must(place && attach_mount(tree, place), cat("mount ", path));
 }
 
-Json bind_in_guest(const std::string& destination, const std::string& source) {
-  return Json::object(
-      {{"destination", destination}, {"source", source}, {"type", "bind"}, {"options", Strings{"rbind"}}});
+Json bind_in_guest(const std::string& destination, const std::string& source, const Strings& options = {"rbind"}) {
+  return Json::object({{"destination", destination}, {"source", source}, {"type", "bind"}, {"options", options}});
 }
 
 // The guest has one mount for the whole root, so the jail's own mounts decide what is writable.
@@ -56,9 +58,9 @@ Json oci_spec() {
   Json mounts = Json::array();
   mounts.push(bind_in_guest("/tmp", "/guest/tmp"))
       .push(bind_in_guest("/dev/shm", "/guest/dev/shm"))
-      .push(bind_in_guest(guest_folder, "/init"));
-  // For the guest's init: to leave the workload's id, and to mount the guest's cgroups.
-  const Strings rights{"CAP_SETUID", "CAP_SYS_ADMIN"};
+      .push(bind_in_guest(guest_folder, "/init", {"rbind", "ro"}));
+  // For the guest's init: to mount the guest's cgroups, and to look after the workload from another id.
+  const Strings rights{"CAP_SETUID", "CAP_SYS_ADMIN", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_KILL", "CAP_SYS_PTRACE"};
   const Json process = Json::object(
       {{"user", Json::object({{"uid", 0}, {"gid", 0}})},
        {"args", Strings{cat(guest_folder, "/remand-init")}},
@@ -127,13 +129,13 @@ class Gvisor : public GuestKernel {
 
   std::vector<int> descriptors() const override { return {boots_end_.number()}; }
 
+  // Read-only, because /proc/PID/exe leads the guest to its init's file, and gVisor lets a running program be written.
   void gather() override {
-    const FdView here(AT_FDCWD);
-    runsc_ = clone_tree(here, programs_.kernel.c_str());
+    runsc_ = clone_read_only(programs_.kernel.c_str());
     must(static_cast<bool>(runsc_), cat("open ", printable(programs_.kernel)));
-    init_ = clone_tree(here, programs_.init.c_str());
+    init_ = clone_read_only(programs_.init.c_str());
     must(static_cast<bool>(init_), cat("open ", printable(programs_.init)));
-    sidecars_ = clone_tree(here, join_path(parent_of(programs_.kernel), sidecars_name).c_str());
+    sidecars_ = clone_read_only(sidecars_of(programs_.kernel).c_str());
   }
 
   void boot(const GuestWires& wires) override {
@@ -275,7 +277,8 @@ GuestPrograms find_gvisor(const HostFacts& facts) {
     return std::any_of(facts.mounts.begin(), facts.mounts.end(), [&](const HostMount& mount) {
       const bool counts =
           &mount == facts.mounts.data() || mount.mode == MountMode::cow || mount.mode == MountMode::write_through;
-      return counts && is_within(path, mount.source.path);
+      return counts && (is_within(path, mount.source.path) ||
+                        (name_of(path) == sidecars_name && is_within(mount.source.path, path)));
     });
   };
   GuestPrograms programs{.init = program_beside("remand-guest")};
@@ -285,7 +288,7 @@ GuestPrograms find_gvisor(const HostFacts& facts) {
     const std::string path = join_path(folder, "runsc");
     const auto exact = path.starts_with('/') && is_executable_file(path) ? real_path(path) : std::nullopt;
     if (!exact) continue;
-    if (!is_workloads(*exact) && !is_workloads(normalise_path(path)) &&
+    if (!is_workloads(*exact) && !is_workloads(sidecars_of(*exact)) && !is_workloads(normalise_path(path)) &&
         !is_workloads(real_path(std::string(folder)).value_or(""))) {
       programs.kernel = *exact;
       break;

@@ -6,6 +6,7 @@
 #include "base/process.hpp"
 #include "base/units.hpp"
 #include "manifest/ceiling.hpp"
+#include "sandbox/tier.hpp"
 
 namespace remand {
 
@@ -45,6 +46,7 @@ std::optional<LateMount> LiveGrants::attach(const Mount& mount) {
   if (is_within(target, "/proc") || is_within(target, "/dev") || is_within("/run/remand", target) ||
       is_within(target, "/run/remand"))
     refuse("is built by remand and cannot be mounted");
+  if (blueprint.plan.has_guest) refuse_covered_in_guest(target);
   // A late mount has no mask.
   for (const std::string& hidden : blueprint.facts.hidden) {
     if (is_within(hidden, *source) || is_within(*source, hidden))

@@ -52,7 +52,9 @@ void do_without_cgroup(Blueprint& blueprint, const std::string& obstacle) {
     warn({"without a cgroup, the memory budget cannot see into a tmpfs or an IPC namespace that a nested sandbox makes",
           is_asked_for ? Warning::Shown::always : Warning::Shown::never});
   }
-  if (is_asked_for && !blueprint.plan.has_guest) {
+  if (is_asked_for && blueprint.plan.has_guest) {
+    warn({"a watchdog enforces the memory budget, and cannot count the buffers of TCP and UDP sockets"});
+  } else if (is_asked_for) {
     warn(
         {cat("a watchdog enforces the memory budget, and cannot count pipe and socket buffers, or shared memory that "
              "is neither open nor resident in a process. There is no cgroup: ",

@@ -146,6 +146,7 @@ void Job::hear_channel() {
   if (!prepared_.channel) return;
   if (!receive_message(prepared_.channel, message, attached)) return prepared_.channel.close();
   if (message.kind != Message::Kind::listening) return hear(message);
+  if (process_ != 0) return;
   process_ = message.process;
   ward_.ancestor = message.parent;
   if (sandbox_.guest() == nullptr)

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/error.hpp"
+#include "base/path.hpp"
 #include "guest/guest.hpp"
 #include "guest/gvisor.hpp"
 #include "jail/filter.hpp"
@@ -38,6 +39,10 @@ void refuse_exec_rules(const Policy& policy) {
   }
 }
 
+void refuse_covered_in_guest(const std::string& target) {
+  if (is_within(target, "/sys")) refuse_on_gvisor(cat("the mount ", printable(target)), "a guest has its own /sys");
+}
+
 void fit_to_gvisor(Blueprint& blueprint) {
   const Manifest& manifest = blueprint.manifest;
   if (!manifest.devices.empty())
@@ -46,6 +51,7 @@ void fit_to_gvisor(Blueprint& blueprint) {
   for (const HostMount& mount : blueprint.facts.mounts) {
     if (S_ISSOCK(mount.source.mode) || S_ISFIFO(mount.source.mode))
       refuse_on_gvisor(cat("the mount ", printable(mount.target)), "a guest reaches no socket or FIFO of the host's");
+    refuse_covered_in_guest(mount.target);
   }
   if (blueprint.profile.nested)
     refuse_on_gvisor(cat("the system call profile ", printable(manifest.syscalls.name)),

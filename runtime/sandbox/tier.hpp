@@ -14,6 +14,7 @@ class Guest;
 void fit_to_gvisor(Blueprint& blueprint);
 // Throws for a rule or a breaker that has to hold an exec back.
 void refuse_exec_rules(const Policy& policy);
+void refuse_covered_in_guest(const std::string& target);
 void refuse_tracing_a_guest(const Blueprint& blueprint);
 std::unique_ptr<Guest> make_guest(const Blueprint& blueprint);
 

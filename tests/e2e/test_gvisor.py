@@ -98,6 +98,47 @@ def test_root_has_no_capability_in_the_guest(box):
     assert result["stdout"].split() == ["0", "CapEff:", "0" * 16, "closed"] and kinds(result) == {"made": "added"}
 
 
+def test_the_program_of_the_guests_init_cannot_be_changed(box, live):
+    programs = box.own_programs()
+    before = snapshot(programs, times=True)
+    live.start(*GVISOR)
+    live.sh("touch plain; ln -s plain harmless; ln -s /proc/self/exe hostile")
+    live.remand("fs write", "-a", "harmless", input="more")
+    assert "Read-only" in live.remand("fs write", "-a", "hostile", input="more", status=1).stderr
+    assert live.sh("cat plain") == "more" and snapshot(programs, times=True) == before
+
+
+def test_a_command_cannot_leave_its_group_or_fill_dev(box):
+    leave = """
+        for top in /proc/1/fd/*; do
+            if [ "$(stat -fLc %T $top 2>/dev/null)" = cgroupfs ]; then echo found; echo $$ > $top/cgroup.procs || :; fi
+        done
+        echo more > /dev/file || echo closed
+        for n in $(seq 15); do sleep 2 & done; wait
+    """
+    box.task(leave, *GVISOR, manifest={"budgets": {"processes": 40}})
+    result = box.task(leave, *GVISOR, manifest={"budgets": {"processes": 10}}, status=124)
+    assert result["budget"] == "processes" and result["stdout"] == "found\nfound\nclosed\n"
+
+
+def test_a_terminals_unfiltered_leader_cannot_be_traced(box):
+    script = "echo 0 > /proc/sys/kernel/yama/ptrace_scope; sleep 9 & for pid in $! $PPID; do head -c0 /proc/$pid/mem"
+    script += " 2>/dev/null && : </proc/$pid/mem && echo open || echo closed; done"
+    master, slave = os.openpty()
+    with open(master), open(slave):
+        assert box.remand("run", *GVISOR, "-c", script, stdin=slave).stdout.split() == ["open", "closed"]
+
+
+def test_a_replay_and_a_clone_are_not_weaker_than_asked(box, live):
+    recorded = box.task("true", *GVISOR)["id"]
+    for flags, tier in (([], "gvisor"), (["--isolation", "namespaces"], "namespaces")):
+        assert box.json("replay", recorded, *box.manifest({}), *flags)["enforcement"]["isolation"] == tier
+    live.start()
+    for key, tier in (("same", "namespaces"), ("raised", "gvisor")):
+        box.remand("clone", "k", "--key", key, env={"REMAND_ISOLATION": tier})
+        assert box.json("exec", key, "-c", "true")["enforcement"]["isolation"] == tier
+
+
 def test_the_files_of_runsc_are_out_of_reach(box):
     script = "for path in /bundle /state /guest /init /../bundle /dev/.remand/*; do test ! -e $path; done; ls /"
     assert set(box.inside(script, *GVISOR).split()) - set(box.inside("ls /").split()) <= {"sys"}
@@ -140,6 +181,15 @@ def test_runsc_is_never_taken_from_the_workspace(box, way):
     assert kernel_of(box, *GVISOR, env={"PATH": f"{entry}:{box.env['PATH']}"}) == "gvisor"
 
 
+def test_nor_when_a_workload_can_write_its_further_programs(box):
+    folder = path_without_runsc(box)
+    shutil.copy(shutil.which("runsc"), folder)
+    (folder / "gvisor-bin/inner").mkdir(parents=True)
+    env = {"PATH": f"{folder}"}
+    box.remand("run", *GVISOR, "--mount", f"{folder}/gvisor-bin/inner:ro", "--", "/bin/true", env=env)
+    assert "can write there" in refusal(box, *GVISOR, "--mount", f"{folder}/gvisor-bin/inner:cow", env=env)["message"]
+
+
 def test_a_runsc_that_fails_runs_nothing(box):
     folder = path_without_runsc(box)
     write(folder / "runsc", "not a program", 0o755)
@@ -166,12 +216,13 @@ def fifo(box):
     [
         ("the device /dev/zero", lambda box: {"devices": ["/dev/zero"]}, []),
         ("/fifo", fifo, []),
+        ("the mount /sys/class", lambda box: {"mounts": ["/sys/class"]}, []),
         ("the system call profile nested", lambda box: {"syscalls": "nested"}, []),
         ('the exec rule "no-rm"', lambda box: policy(box, rules=[EXEC_RULE]), []),
         ('the exec breaker "many"', lambda box: policy(box, breakers=[EXEC_BREAKER]), []),
         ("--trace", lambda box: {}, ["--trace"]),
     ],
-    ids=["device", "fifo", "nested", "rule", "breaker", "trace"],
+    ids=["device", "fifo", "sys", "nested", "rule", "breaker", "trace"],
 )
 def test_what_the_tier_cannot_give_is_refused_by_name(box, named, make, flags):
     manifest = make(box)
@@ -203,6 +254,9 @@ def test_a_policy_requires_the_tier_by_context(box, example):
     assert kernel_of(box, "--context", "author=staff", manifest=manifest) == "namespaces"
     assert kernel_of(box, "--context", "author=anyone", "--isolation", "namespaces", manifest=manifest) == "gvisor"
     assert kernel_of(box, manifest=manifest) == "gvisor"
+    staffs = box.task("true", "--context", "author=staff", manifest=manifest)["id"]
+    for flags, tier in ((["--context", "author=staff"], "namespaces"), ([], "gvisor")):
+        assert box.json("replay", staffs, *flags)["enforcement"]["isolation"] == tier
     for author, tier in (("staff", "namespaces"), ("anyone", "gvisor")):
         explained = box.json("explain", *box.manifest(manifest), "--context", f"author={author}")
         assert explained["manifest"]["isolation"] == tier

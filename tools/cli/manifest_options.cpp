@@ -68,6 +68,12 @@ std::vector<Option> with_manifest_options(std::vector<Option> options) {
   return options;
 }
 
+// A variable that was forgotten in a shell must not weaken a manifest.
+void add_tier_of_environment(ManifestRequest& request) {
+  if (const auto tier = environment_value("REMAND_ISOLATION"); tier && *tier != "namespaces")
+    request.overrides.push_back({"REMAND_ISOLATION", Json::object({{"isolation", *tier}})});
+}
+
 Budgets default_budgets() {
   const Limits limits = limits_for({}, host_memory());
   return {.memory_bytes = limits.memory_bytes, .processes = limits.processes, .connections = limits.connections};
@@ -118,9 +124,7 @@ ManifestRequest manifest_request_from(const Arguments& arguments, const Caller& 
   use_signing_key(arguments);
   if (const auto key = environment_value(signing_key_variable))
     overrides.push_back({"--signing-key", Json::object({{"hide", list_of(*key)}})});
-  // A variable that was forgotten in a shell must not weaken a manifest.
-  if (const auto tier = environment_value("REMAND_ISOLATION"); tier && *tier != "namespaces")
-    overrides.push_back({"REMAND_ISOLATION", Json::object({{"isolation", *tier}})});
+  add_tier_of_environment(request);
   if (const auto tier = arguments.value("--isolation"))
     overrides.push_back({"--isolation", Json::object({{"isolation", *tier}})});
   return request;

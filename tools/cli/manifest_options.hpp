@@ -11,6 +11,7 @@ std::vector<Option> with_manifest_options(std::vector<Option> options);
 // What --mount, --env, --allow-host and --secret add. Unlike a whole request, it takes nothing from the environment.
 std::vector<Override> grants_from(const Arguments& arguments);
 ManifestRequest manifest_request_from(const Arguments& arguments, const Caller& caller);
+void add_tier_of_environment(ManifestRequest& request);
 // The budgets that hold on this host when a manifest declares none.
 Budgets default_budgets();
 

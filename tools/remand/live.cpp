@@ -58,10 +58,12 @@ int run_clone(const Arguments& arguments) {
   const Json record = source.read(record_file_name);
   if (record.find("imported") != nullptr)
     fail(code::untrusted_manifest, "an imported manifest grants nothing, so that sandbox cannot be cloned");
-  Manifest manifest = load_manifest({.overrides = {{"the recorded manifest", record["manifest"]}},
-                                     .current_directory = requester.directory,
-                                     .home = caller.home,
-                                     .default_budgets = default_budgets});
+  ManifestRequest request{.overrides = {{"the recorded manifest", record["manifest"]}},
+                          .current_directory = requester.directory,
+                          .home = caller.home,
+                          .default_budgets = default_budgets};
+  add_tier_of_environment(request);
+  Manifest manifest = load_manifest(request);
   require_trust(manifest, store.path(), requester.directory, {});
   add_recorded_files(manifest, record);
   meet_demands(manifest, requester.context, requester.owner, requester.key);

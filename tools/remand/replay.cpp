@@ -12,6 +12,7 @@
 #include "remand/subcommands.hpp"
 #include "review/new_objects.hpp"
 #include "sandbox/task.hpp"
+#include "sandbox/tier.hpp"
 
 namespace remand {
 namespace {
@@ -80,6 +81,9 @@ Manifest manifest_for(const Json& record, const Arguments& arguments, const Call
     request.reference.reset();
     request.overrides.insert(request.overrides.begin(), {"the recorded manifest", record["manifest"]});
   }
+  // Even from an import, since the stronger tier grants nothing.
+  if (record["manifest"]["isolation"].text() == "gvisor" && !arguments.has("--isolation"))
+    request.overrides.push_back({"the recorded isolation", Json::object({{"isolation", "gvisor"}})});
   if (!request.workspace) request.workspace = workspace_in(record);
   Manifest manifest = load_manifest(request);
   require_trust(manifest, store.path(), request.current_directory, arguments.values("--manifest-digest"));
@@ -131,8 +135,12 @@ int run_replay(const Arguments& arguments) {
     say(cat("sandbox ", original.id, " has been applied, so the replay starts from other files"));
 
   const bool as_json = arguments.has("--json");
-  const Requester requester{owner_from(arguments), Json::object({{"replay_of", original.id}}), manifest.workspace.path,
-                            record.byte_list("command")};
+  const Requester requester{.owner = owner_from(arguments),
+                            .labels = Json::object({{"replay_of", original.id}}),
+                            .directory = manifest.workspace.path,
+                            .command = record.byte_list("command"),
+                            .context = context_from(arguments)};
+  meet_demands(manifest, requester.context, requester.owner, {});
   Replay replay = requester.command.empty() ? replay_live(store, caller, {std::move(manifest), requester},
                                                           read_recorded_commands(original, record), as_json)
                                             : replay_task(store, make_blueprint(std::move(manifest), caller, store),
@@ -170,6 +178,7 @@ CommandLine replay_line() {
           .options = with_manifest_options({{"--key", "KEY", "A live sandbox's key"},
                                             {"--id", "ID", "The sandbox's id, or a unique prefix of it"},
                                             json_option,
+                                            context_option,
                                             owner_option}),
           .example = "remand replay 3f9c",
           .run = run_replay};

@@ -25,8 +25,9 @@ bool take_callers_ids(const GuestBrief& brief) {
   if (::setresuid(0, 0, 0) != 0 || ::prctl(PR_SET_DUMPABLE, 1) != 0 || ::unshare(CLONE_NEWUSER) != 0) return false;
   // Older releases have no such file, and do not ask for it.
   try_write_file("/proc/self/setgroups", "deny");
+  // A terminal's session leader stays behind without the filter, so the command must not be able to trace it.
   return try_write_file("/proc/self/uid_map", cat(brief.user, " 0 1\n")) &&
-         try_write_file("/proc/self/gid_map", cat(brief.group, " 0 1\n"));
+         try_write_file("/proc/self/gid_map", cat(brief.group, " 0 1\n")) && ::prctl(PR_SET_DUMPABLE, 0) == 0;
 }
 
 bool drop_capabilities(const GuestBrief& brief) {

@@ -18,7 +18,7 @@ std::string read_text(FdView folder, const std::string& path);
 // init. So init opens this before the first job.
 FdView guest_proc();
 
-// Mounted, and then detached, so that only init can reach them.
+// Mounted, and then detached. They belong to init's id, which the workload lacks.
 struct Hierarchies {
   Hierarchies();
 

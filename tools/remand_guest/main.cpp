@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,6 +15,7 @@
 #include "base/signals.hpp"
 #include "remand_guest/command.hpp"
 #include "remand_guest/groups.hpp"
+#include "remand_guest/identity.hpp"
 #include "remand_guest/inspection.hpp"
 #include "remand_guest/preload.hpp"
 
@@ -26,7 +26,7 @@ using Kind = Message::Kind;
 
 class GuestInit {
  public:
-  GuestInit() {
+  explicit GuestInit(std::string preload) : terms_{.preload = std::move(preload)} {
     terms_.filter.resize(BPF_MAXINSNS);
     if (::recv(questions_.number(), &terms_.brief, sizeof terms_.brief, 0) != sizeof terms_.brief ||
         terms_.brief.version != guest_protocol_version)
@@ -35,9 +35,6 @@ class GuestInit {
         ::recv(questions_.number(), terms_.filter.data(), terms_.filter.size() * sizeof terms_.filter[0], 0);
     terms_.filter.resize(std::max<ssize_t>(size, 0) / sizeof terms_.filter[0]);
     if (!guest_proc()) fail_errno("cannot open the guest's /proc");
-    // gVisor lets a guest's init be killed like any process. Signals go by the real and the saved id, and tracing by
-    // all three, so this puts init beyond the workload, which is root to this kernel.
-    if (::setresuid(1, 0, 1) != 0 || ::prctl(PR_SET_DUMPABLE, 0) != 0) fail_errno("cannot leave the workload's id");
   }
 
   void serve() {
@@ -195,7 +192,7 @@ class GuestInit {
 
   FdView commands_ = standard_input;
   FdView questions_ = standard_output;
-  CommandTerms terms_{.preload = install_preload_if_needed()};
+  CommandTerms terms_;
   Hierarchies hierarchies_;
   std::map<JobId, Job> jobs_;
   std::uint64_t retired_cpu_us_ = 0;
@@ -208,7 +205,9 @@ class GuestInit {
 int main() try {
   using namespace remand;
   if (::getpid() != 1) fail(code::usage, "this is a part of remand, which starts it on a guest kernel");
-  GuestInit().serve();
+  std::string preload = install_preload_if_needed();
+  leave_workloads_id(preload);
+  GuestInit(std::move(preload)).serve();
   return 0;
 } catch (const std::exception& error) {
   remand::try_write_all(remand::standard_error, remand::cat("remand-guest: ", error.what(), '\n'));
