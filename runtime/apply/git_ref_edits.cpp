@@ -5,6 +5,7 @@
 #include "base/path.hpp"
 #include "git/refs.hpp"
 #include "review/new_objects.hpp"
+#include "review/object_store.hpp"
 #include "review/text_content.hpp"
 
 namespace remand {
@@ -99,29 +100,10 @@ class RefEditor {
 
   bool has(std::string_view inner) const { return view_.mode_at(root_, repository_.path_of(inner), Side::after) != 0; }
 
-  bool has_object(const std::string& id) const {
-    if (has(cat("objects/", id.substr(0, 2), '/', id.substr(2))) || has("objects/info/alternates")) return true;
-    const std::string packs = repository_.path_of("objects/pack");
-    for (const Entry& entry : view_.entries_within(root_, packs)) {
-      if (entry.path.ends_with(".idx") && entry.after.is_file() &&
-          git::pack_index_lists(reader_of(list_.set, entry.after), id))
-        return true;
-    }
-    const Dir& folder = host_.folder(root_, packs);
-    for (const auto& entry : folder.list()) {
-      const Fd file = entry.name.ends_with(".idx") ? folder.try_open_file(entry.name, O_RDONLY | O_NONBLOCK) : Fd();
-      const git::ReadAt read = [&](std::uint64_t offset, std::size_t length) {
-        std::string bytes(length, '\0');
-        bytes.resize(read_at(file, bytes, offset, "a pack's index"));
-        return bytes;
-      };
-      if (file && git::pack_index_lists(read, id)) return true;
-    }
-    return false;
-  }
+  bool has_object(const std::string& id) { return has("objects/info/alternates") || objects_.has(id); }
 
   // Another clone may lack the commits that an imported change set builds on.
-  void check_parents_exist() const {
+  void check_parents_exist() {
     if (has("shallow")) return;
     std::set<std::string_view> known;
     for (const NewCommit& made : history_.commits) {
@@ -163,6 +145,7 @@ class RefEditor {
   Sighting packed_now_;
   std::string packed_text_;
   git::Refs host_refs_;
+  ObjectStore objects_{view_, repository_, Side::after};
 };
 
 }  // namespace

@@ -13,6 +13,9 @@ inline constexpr std::uint64_t kibibyte = 1024;
 inline constexpr std::uint64_t mebibyte = 1024 * kibibyte;
 inline constexpr std::uint64_t gibibyte = 1024 * mebibyte;
 
+// Zero when `taken` is the larger.
+constexpr std::uint64_t left_of(std::uint64_t whole, std::uint64_t taken) { return whole > taken ? whole - taken : 0; }
+
 // "512MiB", "1.5GB" or a bare number of bytes. "1G" is refused: tools disagree on what it means.
 std::optional<std::uint64_t> parse_size(std::string_view text);
 // "250ms", "30s", "1h30m", "2d", to milliseconds. A bare number is refused.

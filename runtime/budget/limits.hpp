@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.hpp"
+#include "base/units.hpp"
 #include "manifest/budgets.hpp"
 
 namespace remand {
@@ -53,8 +54,5 @@ struct Overrun {
 };
 
 std::string describe(const Overrun& overrun);
-
-// Zero when `taken` is the larger.
-constexpr std::uint64_t left_of(std::uint64_t whole, std::uint64_t taken) { return whole > taken ? whole - taken : 0; }
 
 }  // namespace remand

@@ -12,6 +12,16 @@ constexpr std::uint64_t ids_offset = index_signature.size() + 256 * 4;
 
 std::uint32_t count_objects(const ReadAt& index) { return Reader(index(ids_offset - 4, 4)).number(); }
 
+// An offset with its top bit set is a place in a further table.
+std::uint64_t widened(std::uint64_t offset, const ReadAt& index, std::uint64_t table) {
+  constexpr std::uint64_t is_wide = 0x80000000;
+  if (offset < is_wide) return offset;
+  const std::string bytes = index(table + (offset - is_wide) * 8, 8);
+  Reader wide(bytes);
+  const std::uint64_t high = wide.number();
+  return high << 32 | wide.number();
+}
+
 // Seven bits at a time, lowest first, after `shift` bits that the caller has.
 std::uint64_t read_size(Reader& reader, std::uint64_t size = 0, int shift = 0) {
   for (std::uint32_t byte = 128; (byte & 128) != 0 && shift < 57; shift += 7) {
@@ -56,14 +66,7 @@ std::optional<PackIndex> read_pack_index(const ReadAt& index, std::size_t id_dig
   reader.take(count * 4);  // checksums
   PackIndex found;
   while (ids.left() != 0) {
-    constexpr std::uint64_t is_wide = 0x80000000;
-    std::uint64_t offset = reader.number();
-    if (offset >= is_wide) {
-      const std::string bytes = index(ids_offset + tables.size() + (offset - is_wide) * 8, 8);
-      Reader wide(bytes);
-      offset = std::uint64_t{wide.number()} << 32;
-      offset |= wide.number();
-    }
+    const std::uint64_t offset = widened(reader.number(), index, ids_offset + tables.size());
     // With an id listed twice, git might read the object that was not checked.
     if (!found.emplace(to_hex(ids.take(id_digits / 2)), offset).second) return std::nullopt;
   }
@@ -71,20 +74,28 @@ std::optional<PackIndex> read_pack_index(const ReadAt& index, std::size_t id_dig
   return found;
 }
 
-bool pack_index_lists(const ReadAt& index, std::string_view id) {
+std::optional<std::uint64_t> find_in_pack_index(const ReadAt& index, std::string_view id) {
   const std::size_t width = id.size() / 2;
-  for (std::uint64_t low = 0, high = count_objects(index); low < high;) {
+  const std::uint64_t count = count_objects(index);
+  const std::uint64_t offsets = ids_offset + count * (width + 4);
+  for (std::uint64_t low = 0, high = count; low < high;) {
     const std::uint64_t middle = (low + high) / 2;
     const std::string listed = to_hex(index(ids_offset + middle * width, width));
-    if (listed == id) return true;
+    if (listed == id) return widened(Reader(index(offsets + middle * 4, 4)).number(), index, offsets + count * 4);
     if (listed < id) {
       low = middle + 1;
     } else {
       high = middle;
     }
   }
-  return false;
+  return std::nullopt;
 }
+
+Pack::Pack(ReadAt read, const PackIndex& index)
+    : Pack(std::move(read), index.empty() ? 0 : index.begin()->first.size(), [&index](std::string_view id) {
+        const auto found = index.find(id);
+        return found != index.end() ? std::optional(found->second) : std::nullopt;
+      }) {}
 
 std::optional<std::string> Pack::inflate_at(std::uint64_t offset, std::uint64_t size) const {
   Inflater inflater;
@@ -109,15 +120,15 @@ std::optional<Object> Pack::read(std::uint64_t offset, std::uint64_t& budget, in
   const std::uint32_t first = reader.number(1);
   const std::string_view type = types.at(first >> 4 & 7);
   const std::uint64_t size = (first & 128) != 0 ? read_size(reader, first & 15, 4) : first & 15;
-  if (type.empty() || depth > longest_chain || index_.empty()) return std::nullopt;
+  if (type.empty() || depth > longest_chain) return std::nullopt;
   if (size > std::min(largest_object, budget)) return Object{.is_cut = true};
   budget -= std::min(budget, size + 64);
 
   std::optional<Object> object = Object{std::string(type)};
   if (type == "offset") object = read(offset - reader.varint(), budget, depth + 1);
   if (type == "id") {
-    const auto base = index_.find(to_hex(reader.take(index_.begin()->first.size() / 2)));
-    object = base == index_.end() ? std::nullopt : read(base->second, budget, depth + 1);
+    const auto base = find_(to_hex(reader.take(id_digits_ / 2)));
+    object = base ? read(*base, budget, depth + 1) : std::nullopt;
   }
   if (!object || object->is_cut) return object;
   auto data = inflate_at(offset + header.size() - reader.left(), size);

@@ -15,13 +15,18 @@ using PackIndex = std::map<std::string, std::uint64_t, std::less<>>;
 
 // Nothing when it is malformed, or lists more than `most` objects.
 std::optional<PackIndex> read_pack_index(const ReadAt& index, std::size_t id_digits, std::size_t most);
-bool pack_index_lists(const ReadAt& index, std::string_view id);
+// The offset of one object, without reading the whole index.
+std::optional<std::uint64_t> find_in_pack_index(const ReadAt& index, std::string_view id);
 
 class Pack {
  public:
-  Pack(ReadAt read, PackIndex index) : read_(std::move(read)), index_(std::move(index)) {}
+  using Finder = std::function<std::optional<std::uint64_t>(std::string_view id)>;
 
-  const PackIndex& index() const { return index_; }
+  Pack(ReadAt read, std::size_t id_digits, Finder find)
+      : read_(std::move(read)), id_digits_(id_digits), find_(std::move(find)) {}
+  // The index must outlive it.
+  Pack(ReadAt read, const PackIndex& index);
+
   // Nothing when it is damaged. An object that is too large, or that would take more than `budget`
   // bytes of work, comes cut.
   std::optional<Object> read(std::uint64_t offset, std::uint64_t& budget, int depth = 0);
@@ -30,7 +35,8 @@ class Pack {
   std::optional<std::string> inflate_at(std::uint64_t offset, std::uint64_t size) const;
 
   ReadAt read_;
-  PackIndex index_;
+  std::size_t id_digits_;
+  Finder find_;
   // Recent objects, because a run of deltas shares its bases.
   std::map<std::uint64_t, Object> recent_;
   std::uint64_t recent_bytes_ = 0;

@@ -51,28 +51,33 @@ class GlobalConfig {
   git::Config settings_;
 };
 
+std::string settings_folder(const std::string& home) {
+  return join_path(environment_value("XDG_CONFIG_HOME").value_or(join_path(home, ".config")), "git");
+}
+
 }  // namespace
 
-void survey_git_settings(const std::optional<std::string>& git_directory, HostFacts& facts) {
-  const std::string& home = facts.home.path;
-  const std::string folder =
-      join_path(environment_value("XDG_CONFIG_HOME").value_or(join_path(home, ".config")), "git");
+git::Config global_git_settings(const std::string& home, const std::optional<std::string>& git_directory) {
   GlobalConfig global(home, git_directory);
   if (const auto chosen = environment_value("GIT_CONFIG_GLOBAL")) {
     global.read(*chosen);
   } else {
-    global.read(join_path(folder, "config"));
+    global.read(join_path(settings_folder(home), "config"));
     global.read(join_path(home, ".gitconfig"));
   }
+  return global.settings();
+}
 
+void survey_git_settings(const std::optional<std::string>& git_directory, HostFacts& facts) {
+  const std::string& home = facts.home.path;
+  const git::Config global = global_git_settings(home, git_directory);
   const auto& wanted = host_knowledge()["git_settings"].items();
   git::Config kept;
-  std::copy_if(global.settings().begin(), global.settings().end(), std::back_inserter(kept),
-               [&](const git::Setting& setting) {
-                 const std::string key = setting.key();
-                 return std::any_of(wanted.begin(), wanted.end(),
-                                    [&](const Json& pattern) { return glob_matches(pattern.text(), key); });
-               });
+  std::copy_if(global.begin(), global.end(), std::back_inserter(kept), [&](const git::Setting& setting) {
+    const std::string key = setting.key();
+    return std::any_of(wanted.begin(), wanted.end(),
+                       [&](const Json& pattern) { return glob_matches(pattern.text(), key); });
+  });
   // Every other owner looks foreign inside, and a repository there can do no more than the workload can.
   kept.push_back({"safe", "", "directory", "*"});
   facts.home_files.push_back({".gitconfig", git::format_config(kept)});
@@ -80,7 +85,7 @@ void survey_git_settings(const std::optional<std::string>& git_directory, HostFa
   for (const auto& [key, name] :
        {std::pair{"core.excludesfile", "ignore"}, std::pair{"core.attributesfile", "attributes"}}) {
     const std::string path =
-        expand_home(git::config_value(global.settings(), key).value_or(join_path(folder, name)), home);
+        expand_home(git::config_value(global, key).value_or(join_path(settings_folder(home), name)), home);
     auto text = path.starts_with('/') ? read_file(path, mebibyte) : std::nullopt;
     if (text) facts.home_files.push_back({join_path(".config/git", name), std::move(*text)});
   }

@@ -261,8 +261,7 @@ class Page {
     if (message.size() < made.commit.message.size()) page_.write("<div>&hellip;</div>");
     for (const CommittedFile& file : made.files) {
       if (!file.is_in_working_tree)
-        page_.write("<div class=flagged><code>", printable(file.path),
-                    "</code>: committed with content that the working tree does not have</div>");
+        page_.write("<div class=flagged><code>", printable(file.path), "</code>: ", file.remark(), "</div>");
     }
     page_.write("</div>\n");
   }

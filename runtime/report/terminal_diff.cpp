@@ -101,8 +101,7 @@ void DiffPrinter::print_commit(const NewCommit& made) {
     if (!lines[at].empty()) out_.write("    | ", printable_line(lines[at]), '\n');
   }
   for (const CommittedFile& file : made.files) {
-    if (!file.is_in_working_tree)
-      out_.write("    ", printable(file.path), ": committed with content that the working tree does not have\n");
+    if (!file.is_in_working_tree) out_.write("    ", printable(file.path), ": ", file.remark(), '\n');
   }
 }
 

@@ -4,11 +4,22 @@
 #include <array>
 
 #include "base/path.hpp"
+#include "review/rules.hpp"
 
 namespace remand {
 namespace {
 
 constexpr std::array<std::string_view, 4> kind_names{"added", "modified", "deleted", "renamed"};
+
+bool is_rule_id(const std::string& word) {
+  static const Strings ids = [] {
+    Strings all{"git-hook", "git-config", "git-pointer", "git-history",  "bare-repository", "manifest",     "protect",
+                "hidden",   "masked",     "secret",      "special-file", "no-destination",  "invalid-rules"};
+    for (const Rule& rule : load_rules().rules) all.push_back(rule.id);
+    return all;
+  }();
+  return contains(ids, word);
+}
 
 Json to_json(const FileState& state) {
   if (!state.exists()) return {};
@@ -49,8 +60,9 @@ bool is_allowed(const ChangeSet& set, const Change& change, const Strings& allow
   if (change.after().is_special() || change.has_flag(no_destination_rule)) return false;
   return std::all_of(change.flags.begin(), change.flags.end(),
                      [&](const Flag& flag) { return !flag.holds || contains(allowances, flag.rule); }) ||
-         std::any_of(allowances.begin(), allowances.end(),
-                     [&](const auto& pattern) { return names_path(set, pattern, *change.entry); });
+         std::any_of(allowances.begin(), allowances.end(), [&](const auto& pattern) {
+           return names_path(set, pattern, *change.entry) && !is_rule_id(pattern);
+         });
 }
 
 Json to_json(const Flag& flag) {

@@ -60,7 +60,8 @@ struct Change {
 // A path or glob that the reviewer typed: as the diff names it, or absolute. A glob without a slash
 // matches at any depth.
 bool names_path(const ChangeSet& set, std::string_view pattern, const Entry& entry);
-// Whether one of the `--allow-held` values names the change's path, or each rule that holds it.
+// Whether one of the `--allow-held` values names the change's path, or each rule that holds it. The workload
+// chooses the paths, so a rule's id never names one.
 bool is_allowed(const ChangeSet& set, const Change& change, const Strings& allowances);
 
 Json to_json(const Flag& flag);

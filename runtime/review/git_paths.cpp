@@ -100,6 +100,8 @@ bool GitPaths::is_data(const Entry& entry) const {
   std::string_view inner = located->inner;
   const bool changes_hooks_folder = name_of(inner) == "hooks" && entry.before.exists() && entry.after.exists();
   if (!entry.before.has_content() && !entry.after.has_content()) return !inner.empty() && !changes_hooks_folder;
+  // It hides paths from `git status`, and folds them in the next diff.
+  if (inner == "info/exclude" && looks_like_repository(entry.root, located->directory, Side::before)) return false;
   if (!inner.starts_with("modules/") && !inner.starts_with("worktrees/")) return is_data_of_one_repository(inner);
   // A submodule's name may have several parts, so where its git directory starts is not known. The
   // path is data only if it would be nothing worse for any start.

@@ -47,13 +47,14 @@ std::optional<SettingsChange> compare_settings(const ChangeSet& set, const Entry
   for (const auto& setting : *after) by_key[setting.key()].second.push_back(setting);
   SettingsChange change{std::move(*before), std::move(*after)};
   for (const auto& [key, values] : by_key) {
-    const bool is_replaced = !values.first.empty() && !values.second.empty();
+    // What is new to a work tree's own file may override the repository's.
+    const bool is_replaced = (!values.first.empty() && !values.second.empty()) || entry.path.ends_with(".worktree");
     const auto is_safe = [&](const git::Setting& setting) {
       return is_listed(setting, rules.safe_settings) || (!is_replaced && is_listed(setting, rules.safe_new_settings));
     };
     const auto are_safe = [&](const git::Config& config) { return std::all_of(config.begin(), config.end(), is_safe); };
-    if (values.first != values.second && !(are_safe(values.first) && are_safe(values.second)))
-      change.held_keys.push_back(key);
+    if (values.first == values.second) continue;
+    (are_safe(values.first) && are_safe(values.second) ? change.safe_keys : change.held_keys).push_back(key);
   }
   return change;
 }

@@ -12,6 +12,7 @@ struct SettingsChange {
   git::Config after;
   // The keys whose change could make git run a program, or talk to another server.
   Strings held_keys;
+  Strings safe_keys;
 };
 
 bool is_config_name(std::string_view name);

@@ -6,6 +6,8 @@
 #include "base/path.hpp"
 #include "changes/layer_entries.hpp"
 #include "git/index.hpp"
+#include "review/committed_trees.hpp"
+#include "review/git_data_flags.hpp"
 #include "review/new_objects.hpp"
 
 namespace remand {
@@ -33,6 +35,10 @@ class HistoryReader {
     find_working_tree();
     order_commits();
     for (NewCommit& commit : history_.commits) list_files(commit);
+    // All the content of a new repository is new.
+    const Entry* head = view_.entry_at(repository_.root, repository_.path_of("HEAD"));
+    for (NewCommit& commit : head == nullptr || head->before.exists() ? history_.commits : std::span<NewCommit>())
+      list_other_changes(commit);
     flag_staged();
     flag_uncommitted();
     for (const Entry* entry : objects_.damaged)
@@ -40,9 +46,7 @@ class HistoryReader {
     for (const Entry* entry : objects_.unread)
       history_.flags.push_back(
           {entry, {"git-unread", "not all of this pack could be read, so its commits may hide anything"}});
-    const Entry* head = view_.entry_at(repository_.root, repository_.path_of("HEAD"));
-    if (head != nullptr && !head->after.exists())
-      history_.flags.push_back({head, {"git-deleted", "the repository is deleted, with its history"}});
+    for (auto& flag : flag_git_data(view_, repository_)) history_.flags.push_back(std::move(flag));
   }
 
  private:
@@ -155,25 +159,89 @@ class HistoryReader {
       if (is_news && !is_shown)
         history_.flags.push_back({file, {rule->id, cat(where, ": ", rule->reason), rule->holds}});
     }
-    if (const Rule* rule = was_there ? nullptr : rule_holding(path))
+    if (!was_there) flag_if_held(file, where, path);
+  }
+
+  void flag_if_held(const Entry* file, const std::string& where, const std::string& path) {
+    if (const Rule* rule = rule_holding(path))
       history_.flags.push_back(
           {file,
            {std::string(committed_rule),
             cat(where, ", which the rule ", rule->id, " holds; a checkout or a push would bring it to life")}});
   }
 
+  // Whether the working tree has that blob at the path, or for an empty id, no file. A file that is not read, such as a
+  // submodule or a large one, gets the benefit of the doubt only where the diff shows it or it is a folder.
+  bool working_tree_has(const PathAndId& file, Side side) const {
+    const Entry* entry = working_entry(file.path);
+    const std::string path = join_path(tree_, file.path);
+    const mode_t mode = tree_root_ && is_plain_relative(path) ? view_.mode_at(*tree_root_, path, side) : 0;
+    if (file.id.empty() || mode == 0 || S_ISDIR(mode)) return S_ISDIR(mode) || file.id.empty() == (mode == 0);
+    const auto text = working_file(file.path, side);
+    return text ? git::has_id({"blob", *text}, file.id) : entry != nullptr && side == Side::after;
+  }
+
+  // Deletions, and content that the repository had already.
+  void list_other_changes(NewCommit& commit) {
+    const auto changes = committed_.changes_of(commit.commit);
+    const std::string name = cat("commit ", commit.id.substr(0, 10));
+    if (!changes && !std::exchange(has_unread_commit_, true))
+      history_.flags.push_back({commit.entry, {"git-unread", cat(name, " could not be compared with its parents")}});
+    for (const PathAndId& file : changes.value_or(std::vector<PathAndId>())) {
+      if (blobs_.contains(file.id) || !seen_.emplace(file.path, file.id).second) continue;
+      if (!working_tree_has(file, Side::after)) commit.files.push_back({file.path, false, file.id.empty()});
+      if (rule_holding(file.path) != nullptr && !working_tree_has(file, Side::before))
+        flag_if_held(commit.entry, cat(name, file.id.empty() ? " deletes " : " has ", printable(file.path)), file.path);
+    }
+  }
+
   // The index is git's data, so no diff shows it, and yet the caller's next commit takes what it stages.
   void flag_staged() {
     for (const Entry* entry : repository_.entries) {
-      if (blobs_.empty() || without_worktree(repository_.inner_of(*entry)) != "index") continue;
-      const auto index =
-          git::parse_index(view_.read(entry->root, entry->path, Side::after, largest_git_index).value_or(""));
-      if (index) flag_staged_in(*entry, *index);
+      if (!entry->after.exists() || without_worktree(repository_.inner_of(*entry)) != "index") continue;
+      const auto index = index_in(*entry, Side::after);
+      // Of the extensions, only that of a sparse index leaves all the entries in this file.
+      if (index && (index->required_extensions.empty() || index->required_extensions == "sdir")) {
+        flag_staged_in(*entry, *index);
+      } else {
+        history_.flags.push_back(
+            {entry, {std::string(staged_rule), "this index could not be read; see `git diff --cached`"}});
+      }
     }
+  }
+
+  std::optional<git::Index> index_in(const Entry& file, Side side) const {
+    return git::parse_index(view_.read(file.root, file.path, side, largest_git_index).value_or(""));
+  }
+
+  // The deletions and the old content that the index newly stages against HEAD.
+  std::vector<PathAndId> other_staged_changes(const Entry& file, const git::Index& index) {
+    std::map<std::string, std::string> earlier;
+    for (auto& staged : index_in(file, Side::before).value_or(git::Index{}).entries)
+      earlier[std::move(staged.path)] = std::move(staged.id);
+    std::vector<PathAndId> changes;
+    for (const git::IndexEntry& staged : index.entries) {
+      const auto was = earlier.extract(staged.path);
+      if (!was || was.mapped() != staged.id) changes.push_back({staged.path, to_hex(staged.id)});
+    }
+    for (const auto& [path, id] : earlier) changes.push_back({path, ""});
+    std::erase_if(changes, [&](const PathAndId& change) { return blobs_.contains(change.id); });
+    const std::string head = changes.empty() ? "" : committed_.tree_of_head(join_path(parent_of(file.path), "HEAD"));
+    std::erase_if(changes, [&](const PathAndId& change) { return committed_.id_at(head, change.path) == change.id; });
+    return changes;
   }
 
   void flag_staged_in(const Entry& file, const git::Index& index) {
     std::deque<std::string> reasons;
+    for (const PathAndId& change : other_staged_changes(file, index)) {
+      if (working_tree_has(change, Side::before) && working_entry(change.path) == nullptr) continue;
+      const std::string what = cat(change.id.empty() ? "the deletion of " : "", printable(change.path));
+      if (const Rule* rule = rule_holding(change.path)) {
+        reasons.push_front(cat(what, ", which the rule ", rule->id, " holds"));
+      } else if (!working_tree_has(change, Side::after)) {
+        reasons.push_back(cat(what, ", which the diff does not show"));
+      }
+    }
     for (const git::IndexEntry& staged : index.entries) {
       const auto blob = blobs_.find(to_hex(staged.id));
       if (blob == blobs_.end() || seen_.contains({staged.path, blob->first})) continue;
@@ -213,6 +281,8 @@ class HistoryReader {
   History& history_;
   const Repository& repository_;
   NewObjects objects_;
+  CommittedTrees committed_{view_, repository_};
+  bool has_unread_commit_ = false;
   std::map<std::string, git::Commit> commits_;
   std::map<std::string, std::vector<git::TreeEntry>> trees_;
   std::map<std::string, Blob> blobs_;
@@ -247,7 +317,10 @@ Json to_json(const ChangeSet& set, const std::vector<History>& histories) {
     for (const auto& [id, commit, entry, files] : history.commits) {
       Json paths = Json::array();
       for (const auto& file : files)
-        paths.push(Json::object().set_bytes("path", file.path).set("in_working_tree", file.is_in_working_tree));
+        paths.push(Json::object()
+                       .set_bytes("path", file.path)
+                       .set("in_working_tree", file.is_in_working_tree)
+                       .set("deleted", file.is_deleted));
       commits.push(Json::object({{"id", id}, {"parents", commit.parents}, {"files", paths}})
                        .set_bytes("author", commit.author)
                        .set_bytes("message", commit.message));

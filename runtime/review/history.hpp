@@ -17,6 +17,13 @@ struct CommittedFile {
   std::string path;
   // False when the diff of the working tree does not show this content.
   bool is_in_working_tree = false;
+  bool is_deleted = false;
+
+  // For one that is not in the working tree.
+  std::string_view remark() const {
+    return is_deleted ? "deleted by the commit, though the working tree has it"
+                      : "committed with content that the working tree does not have";
+  }
 };
 
 struct NewCommit {
@@ -24,7 +31,7 @@ struct NewCommit {
   git::Commit commit;
   // The loose object or the pack that it lies in.
   const Entry* entry = nullptr;
-  // Those with content that no earlier commit had.
+  // Those with content that no earlier commit had, and any other change that the working tree does not show.
   std::vector<CommittedFile> files;
 };
 

@@ -1,11 +1,17 @@
 #include "review/live_paths.hpp"
 
+#include <unistd.h>
+
 #include <climits>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/path.hpp"
+#include "base/process.hpp"
 #include "git/config.hpp"
+#include "host/git_settings.hpp"
+#include "host/knowledge.hpp"
 
 namespace remand {
 namespace {
@@ -54,6 +60,14 @@ class LivePathFinder {
       if (view_.mode_at(root_, git, Side::now) != 0) add_repository(folder, Side::now);
       if (!view_.entries_within(root_, join_path(git, "config")).empty()) add_repository(folder, Side::after);
     }
+    // The root may be a part of a larger repository.
+    for (std::string above = top_; !folders.empty() && above.size() > 1;) {
+      above = parent_of(above);
+      const std::string git = join_path(above, ".git");
+      if (::access(git.c_str(), F_OK) != 0) continue;
+      const std::string pointer = pointer_in(read_file(git, PATH_MAX));
+      add_outside_repository(above, pointer.empty() ? git : from(above, pointer));
+    }
   }
 
  private:
@@ -83,38 +97,71 @@ class LivePathFinder {
     for (const DirEntry& entry : list(to.path)) follow(rule, join_path(to.path, entry.name), looks_left);
   }
 
-  std::string pointer_in(const std::string& path, Side side) const {
-    const std::string text = view_.read(root_, path, side, PATH_MAX).value_or("");
-    return text.starts_with("gitdir: ") ? std::string(trim(text.substr(8))) : "";
+  static std::string pointer_in(const std::optional<std::string>& text) {
+    return text && text->starts_with("gitdir: ") ? std::string(trim(text->substr(8))) : "";
   }
 
-  void add_repository(std::string_view tree, Side side) {
-    Resolution git = view_.resolve(root_, tree, ".git", side);
-    if (const std::string pointer = git.leaves_root ? "" : pointer_in(git.path, side); !pointer.empty())
-      git = view_.resolve(root_, tree, pointer, side);
-    if (git.leaves_root) return add_outside_settings(tree, git.path, side);
-    for (const char* name : {"config", "config.worktree"})
-      add_settings(tree, git.path, join_path(git.path, name), side);
+  static std::string from(std::string_view folder, std::string_view path) {
+    return path.starts_with('/') ? std::string(path) : join_path(folder, path);
+  }
 
-    const Resolution hooks = view_.resolve(root_, git.path, "hooks", Side::now);
-    if (hooks.leaves_root) return;
-    if (hooks.path != join_path(git.path, "hooks"))
-      add(hooks.path, "git-hook", "git's hooks folder is a symlink to here");
-    for (const auto& hook : view_.host(root_).try_child(hooks.path).list(256)) {
-      const Resolution to = view_.resolve(root_, hooks.path, hook.name, Side::now);
-      if (!to.leaves_root && !to.path.empty() && parent_of(to.path) != hooks.path)
+  // A `tree` that is absolute lies outside the root, and so may the way from it.
+  Resolution resolve(std::string_view tree, const std::string& path, Side side) const {
+    const std::string expanded = home_.empty() ? path : expand_home(path, home_);
+    const Resolution to =
+        tree.starts_with('/') ? Resolution{true, from(tree, expanded)} : view_.resolve(root_, tree, expanded, side);
+    if (!to.leaves_root || top_.empty()) return to;
+    const std::string whole = from(top_, to.path);
+    return view_.resolve(
+        root_, "", is_within(normalise_path(whole), top_) ? normalise_path(whole) : real_path_so_far(whole), side);
+  }
+
+  void add_hooks(const Resolution& folder) {
+    constexpr std::size_t most_hooks = 256;
+    const Dir hooks = folder.leaves_root ? Dir::try_open(folder.path) : view_.host(root_).try_child(folder.path);
+    for (const auto& hook : hooks.list(most_hooks)) {
+      if (hook.is_directory || hook.name.ends_with(".sample")) continue;
+      const Resolution to = resolve(folder.path, "./" + hook.name, Side::now);
+      if (!to.leaves_root && !to.path.empty() && to.path != join_path(folder.path, hook.name))
         add(to.path, "git-hook", cat("the git hook ", printable(hook.name), " is a symlink to this"));
     }
   }
 
-  // For a linked worktree or a submodule. The pointer is the host's own, and so is what it leads to.
-  void add_outside_settings(std::string_view tree, const std::string& pointer, Side side) {
-    if (side != Side::now) return;
-    std::string git = pointer.starts_with('/') ? pointer : join_path(view_.set().destination_of(root_), pointer);
-    if (const auto common = read_file(join_path(git, "commondir"), PATH_MAX))
-      git = common->starts_with('/') ? std::string(trim(*common)) : join_path(git, trim(*common));
-    for (const auto& setting : git::parse_config(read_file(join_path(git, "config"), mebibyte).value_or("")).settings)
-      add_setting(tree, setting, side);
+  void add_global_settings(std::string_view tree, const std::string& git) {
+    for (const auto& setting : home_.empty() ? git::Config() : global_git_settings(home_, git))
+      add_setting(tree, setting, Side::now);
+  }
+
+  void add_repository(std::string_view tree, Side side) {
+    Resolution git = view_.resolve(root_, tree, ".git", side);
+    if (const std::string pointer = git.leaves_root ? "" : pointer_in(view_.read(root_, git.path, side, PATH_MAX));
+        !pointer.empty())
+      git = view_.resolve(root_, tree, pointer, side);
+    if (git.leaves_root) return side == Side::now ? add_outside_repository(tree, from(top_, git.path)) : void();
+    if (side == Side::now) add_global_settings(tree, join_path(top_, git.path));
+    for (const char* name : {"config", "config.worktree"})
+      add_settings(tree, git.path, join_path(git.path, name), side);
+
+    add_hooks_of(git.path);
+  }
+
+  void add_hooks_of(const std::string& git) {
+    const Resolution hooks = resolve(git, "hooks", Side::now);
+    if (!hooks.leaves_root && hooks.path != join_path(git, "hooks"))
+      add(hooks.path, "git-hook", "git's hooks folder is a symlink to here");
+    add_hooks(hooks);
+  }
+
+  // For a linked worktree, a submodule or a repository above. The pointer is the host's own, and so is what it leads
+  // to.
+  void add_outside_repository(std::string_view tree, const std::string& own) {
+    const std::string git = from(own, trim(read_file(join_path(own, "commondir"), PATH_MAX).value_or("")));
+    add_global_settings(tree, own);
+    for (const std::string& file : {join_path(git, "config"), join_path(own, "config.worktree")}) {
+      for (const auto& setting : git::parse_config(read_file(file, mebibyte).value_or("")).settings)
+        add_setting(tree, setting, Side::now);
+    }
+    add_hooks_of(git);
   }
 
   void add_settings(std::string_view tree, std::string_view folder, const std::string& file, Side side) {
@@ -134,14 +181,21 @@ class LivePathFinder {
   void add_setting(std::string_view tree, const git::Setting& setting, Side side) {
     const std::string value = setting.value.value_or("").substr(0, PATH_MAX);
     if (setting.key() == "core.hookspath") {
-      const Resolution to = view_.resolve(root_, tree, value, side);
+      const Resolution to = resolve(tree, value, side);
       if (!to.leaves_root) add(to.path, "git-hook", "core.hooksPath makes git run the hooks in this folder");
+      if (side == Side::now) add_hooks(to);
     }
     // What the workload set is held itself, and could name any number of files.
     if (side == Side::after) return;
+    // A command's first word is looked for on PATH, and any other may be a script that it runs.
+    const bool may_be_command = setting.section == "alias" ? value.starts_with('!') : setting.section != "user";
+    bool is_first = true;
     for (auto word : words(value)) {
-      if (word.starts_with('!')) word.remove_prefix(1);
-      const Resolution to = contains(word, "/") ? view_.resolve(root_, tree, word, side) : Resolution{true};
+      word.remove_prefix(std::min(word.find_first_not_of("!'\""), word.size()));
+      word = word.substr(0, word.find_last_not_of("'\";") + 1);
+      const bool is_argument = !std::exchange(is_first, false) && may_be_command;
+      const Resolution to =
+          contains(word, "/") || is_argument ? resolve(tree, std::string(word), side) : Resolution{true};
       if (!to.leaves_root && S_ISREG(view_.mode_at(root_, to.path, side)))
         add(to.path, "git-config", cat("the git setting ", printable(setting.key()), " names this file"));
     }
@@ -150,6 +204,8 @@ class LivePathFinder {
   const TreeView& view_;
   std::uint32_t root_;
   std::vector<LivePath>& found_;
+  const std::string& top_ = view_.set().destination_of(root_);
+  std::string home_ = environment_value("HOME").value_or("");
   std::size_t includes_ = 0;
   std::map<std::string, std::vector<DirEntry>> listings_;
   std::set<std::pair<const Rule*, std::string>> followed_;

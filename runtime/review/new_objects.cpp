@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "review/object_store.hpp"
+
 namespace remand {
 namespace {
 
-// Bounds on the work that the packs of one repository can ask for.
+// A bound on the work that the packs of one repository can ask for.
 constexpr std::uint64_t most_inflated_bytes = 256 * mebibyte;
-constexpr std::size_t most_packed_objects = 100'000;
 
 class ObjectReader {
  public:
@@ -39,8 +40,10 @@ class ObjectReader {
   }
 
   void offer(const Entry& entry, const std::string& id, const git::Object& object) {
-    const auto lists = [&](const git::ReadAt& index) { return git::pack_index_lists(index, id); };
-    if (old_ids_.contains(id) || std::any_of(old_indexes_.begin(), old_indexes_.end(), lists)) return;
+    const auto lists = [&](const git::ReadAt& index) { return git::find_in_pack_index(index, id).has_value(); };
+    const bool was_there = old_ids_.contains(id) || std::any_of(old_indexes_.begin(), old_indexes_.end(), lists);
+    // What a bundle's sender had may be new here.
+    if (was_there && (set_.destinations.empty() || hosts_.has(id))) return;
     if (found_.files.emplace(id, &entry).second) visit_(id, object);
   }
 
@@ -64,10 +67,10 @@ class ObjectReader {
       found_.unread.insert(&entry);
       return;
     }
-    git::Pack pack(reader_of(set_, entry.after), std::move(*index));
+    git::Pack pack(reader_of(set_, entry.after), *index);
     // In the order of the file, a delta comes soon after its base.
     std::multimap<std::uint64_t, const std::string*> ids;
-    for (const auto& [id, offset] : pack.index()) ids.emplace(offset, &id);
+    for (const auto& [id, offset] : *index) ids.emplace(offset, &id);
     for (const auto& [offset, id] : ids) {
       const auto object = pack.read(offset, budget_);
       if (!object || (!object->is_cut && !git::has_id(*object, *id))) {
@@ -83,6 +86,7 @@ class ObjectReader {
   const ChangeSet& set_;
   const Repository& repository_;
   const ObjectVisitor& visit_;
+  ObjectStore hosts_{view_, repository_, Side::now};
   std::set<std::string> old_ids_;
   std::vector<git::ReadAt> old_indexes_;
   std::uint64_t budget_ = most_inflated_bytes;

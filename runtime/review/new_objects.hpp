@@ -8,6 +8,8 @@
 
 namespace remand {
 
+inline constexpr std::size_t most_packed_objects = 100'000;
+
 struct NewObjects {
   // The file that each object lies in, by id. Repacking brings no object.
   std::map<std::string, const Entry*, std::less<>> files;

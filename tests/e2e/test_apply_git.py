@@ -108,7 +108,7 @@ def test_what_the_host_staged_is_not_lost(repo):
 def test_a_gc_inside_takes_nothing_that_the_host_needs(repo, host):
     repo.host("git checkout -qb old; git commit -q --allow-empty -m old; git checkout -q main")
     result = repo.task(COMMIT + "; git branch -qD old; git reflog expire --expire=now --all; git gc -q --prune=now")
-    assert holds(result) == flags(result) == {}
+    assert holds(result) == {} and set().union(*flags(result).values()) == {"git-deleted", "git-unread"}
     assert [commit["message"] for commit in repo.json("diff")["repositories"][0]["commits"]] == ["second"]
     repo.host(host)
     repo.remand("apply")

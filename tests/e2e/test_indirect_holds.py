@@ -83,3 +83,49 @@ def test_a_script_that_a_host_command_names_is_held(repo, command):
     (repo.root / "tools").symlink_to(repo.workspace / "tools")
     result = repo.task("echo run >> tools/check; echo b > a", manifest=manifest, env={"TOKEN": "a-value"})
     assert holds(result) == {"tools/check": {"protect"}}
+
+
+def test_allowing_a_rule_does_not_allow_a_folder_of_its_name(repo):
+    repo.task("mkdir -p ci .github/workflows; echo on > .github/workflows/t.yml; echo run > ci/.envrc")
+    repo.remand("apply", "--allow-held", "ci", status=3)
+    assert (repo.workspace / ".github/workflows/t.yml").exists() and not (repo.workspace / "ci/.envrc").exists()
+    repo.remand("apply", "--allow-held", "./ci")
+    assert (repo.workspace / "ci/.envrc").exists()
+
+
+@pytest.mark.parametrize(
+    "setting, path, rule",
+    [
+        ("git config core.hooksPath hk; mkdir hk; ln -s ../tools/check hk/pre-commit", "tools/check", "git-hook"),
+        ("ln -s pre-commit.sample .git/hooks/pre-commit", ".git/hooks/pre-commit.sample", "git-hook"),
+        ("git config filter.f.clean \"sh 'a'\"", "a", "git-config"),
+        ("git config --global core.hooksPath tools", "tools/check", "git-hook"),
+        ("git config core.hooksPath '~/../work/tools'", "tools/check", "git-hook"),
+    ],
+)
+def test_what_the_hosts_git_runs_is_held(repo, setting, path, rule):
+    assert holds(repo.task(f"echo run >> {path}")) == {}
+    repo.host(setting)
+    assert holds(repo.json("diff")) == {path: {rule}}
+
+
+@pytest.mark.parametrize("setting", ["git config core.hooksPath tools", "ln -s ../../tools/pre-commit .git/hooks"])
+def test_the_hooks_of_a_repository_above_the_workspace_are_held(repo, setting):
+    repo.write("tools/pre-commit", "true\n")
+    inner = repo.workspace / "tools"
+    assert holds(repo.task("echo run >> pre-commit", cwd=inner)) == {}
+    repo.host(setting)
+    assert holds(repo.json("diff", cwd=inner)) == {"pre-commit": {"git-hook"}}
+
+
+def test_a_work_trees_own_settings_cannot_override_a_remote(repo):
+    script = "git config extensions.worktreeConfig true; git config {} remote.origin.url https://other.test/r"
+    assert holds(repo.task(script.format(""))) == {}
+    assert holds(repo.task(script.format("--worktree"))) == {".git/config.worktree": {"git-config"}}
+
+
+@pytest.mark.parametrize("answer, status, remote", [("y", 3, "other\n"), ("n", 0, "")])
+def test_an_interactive_apply_asks_before_the_other_settings_land(repo, answer, status, remote):
+    repo.task("git config core.pager run; git config branch.main.remote other")
+    assert "only branch.main.remote?" in repo.remand("apply", "-i", input=answer + "\n", status=status).stderr
+    assert repo.host("git config branch.main.remote || :; git config core.pager || :") == remote

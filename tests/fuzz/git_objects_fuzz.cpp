@@ -88,10 +88,10 @@ void check_made_pack(std::string_view input) {
 void check_index(std::string_view input) {
   // Only the last of the table's 256 counts is read.
   const std::string file = cat(std::string_view("\377tOc\0\0\0\2", 8), std::string(1020, '\0'), input);
-  const bool lists_zeros = pack_index_lists(reader_of(file), std::string(40, '0'));
+  const auto of_zeros = find_in_pack_index(reader_of(file), std::string(40, '0'));
   const auto index = read_pack_index(reader_of(file), 40, 100);
   if (!index) return;
-  expect(index->size() <= 100 && (!lists_zeros || index->contains(std::string(40, '0'))), "both readers agree");
+  expect(index->size() <= 100 && (!of_zeros || index->at(std::string(40, '0')) == of_zeros), "both readers agree");
   check_pack(input, *index, {});
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "review/git_holds.hpp"
+#include "review/git_settings.hpp"
 #include "review/text_content.hpp"
 
 namespace remand {
@@ -28,6 +30,8 @@ class Interview {
         git_data.push_back(change);
       } else if (is_open(change)) {
         ask_about_file(*change);
+      } else if (is_asked_for(*change)) {
+        ask_about_safe_settings(*change);
       }
     }
     for (const Fold& fold : outline.folds)
@@ -42,10 +46,24 @@ class Interview {
   }
 
  private:
+  bool is_asked_for(const Change& change) const {
+    return fates_[set_.index_of(*change.entry)] != Fate::done && is_wanted(set_, paths_, change, wishes_.only);
+  }
+
   // A held change is not offered: one key among many must not let it through.
   bool is_open(const Change* change) const {
-    return fates_[set_.index_of(*change->entry)] != Fate::done && is_wanted(set_, paths_, *change, wishes_.only) &&
-           (!change->is_held() || is_allowed(set_, *change, wishes_.allowances));
+    return is_asked_for(*change) && (!change->is_held() || is_allowed(set_, *change, wishes_.allowances));
+  }
+
+  // Of git's settings, the keys that are not held would land all the same.
+  void ask_about_safe_settings(const Change& change) {
+    const Rules rules = change.has_flag(git_config_rule) ? load_rules() : Rules();
+    const bool is_merged = change.has_flag(git_config_rule) && is_merged_by_key(set_, paths_, rules, *change.entry);
+    const auto settings = is_merged ? compare_settings(set_, *change.entry, rules) : std::nullopt;
+    if (!settings || settings->safe_keys.empty()) return;
+    if (!standing_answer_) printer_.print_change(change);
+    if (ask(cat("Apply only ", printable(join(settings->safe_keys, ", "))), false) == 'n')
+      wishes_.declined.push_back(&change);
   }
 
   char ask(std::string_view question, bool offers_hunks) {
