@@ -1,6 +1,7 @@
 #include "base/scrubber.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cstring>
 
 #include "base/json.hpp"
@@ -26,6 +27,11 @@ std::string with_escaped_slashes(std::string text) {
   replace_all(text, "/", "\\/");
   return text;
 }
+
+bool is_token_byte(unsigned char byte) {
+  return std::isalnum(byte) != 0 || (byte != 0 && std::strchr("+/=_.~%:-\\", byte) != nullptr);
+}
+bool is_header_byte(unsigned char byte) { return byte >= ' '; }
 
 }  // namespace
 
@@ -61,12 +67,15 @@ void scrub(std::string& text, const Disguises& disguises) {
   for (const auto& [value, mask] : disguises) replace_all(text, value, mask);
 }
 
+// The workload sees how much is held back, and may get a host to echo its guess. So the bytes are never compared with
+// the start of a secret, which would give that away one by one.
 std::size_t Scrubber::doubtful_end(std::string_view bytes) const {
   std::size_t longest = 0;
   for (const auto& [value, mask] : disguises_) {
-    for (std::size_t length = std::min(value.size() - 1, bytes.size()); length > longest; --length) {
-      if (value.starts_with(bytes.substr(bytes.size() - length))) longest = length;
-    }
+    const auto may_be_inside = std::all_of(value.begin(), value.end(), is_token_byte) ? is_token_byte : is_header_byte;
+    const auto furthest = bytes.rbegin() + static_cast<std::ptrdiff_t>(std::min(value.size() - 1, bytes.size()));
+    longest =
+        std::max<std::size_t>(longest, std::find_if_not(bytes.rbegin(), furthest, may_be_inside) - bytes.rbegin());
   }
   return longest;
 }

@@ -24,8 +24,7 @@ bool shows_any(std::string_view text, const Disguises& disguises);
 void replace_all(std::string& text, std::string_view from, std::string_view to);
 void scrub(std::string& text, const Disguises& disguises);
 
-// For a stream. It holds back only an end that could be the start of a secret, so an event that ends
-// in a newline is passed on at once.
+// For a stream. It holds back only an unfinished word, so an event that ends in a newline is passed on at once.
 class Scrubber {
  public:
   explicit Scrubber(const Disguises& disguises) : disguises_(disguises) {}

@@ -104,7 +104,7 @@ void Connection::reconsider(const std::set<Door>& doors) {
   }
   Route fresh = services.route_to(route.host(), route.port());
   const bool may_stay = fresh.is_granted() && leads_where_it_may(fresh) && !(is_opaque && fresh.takes_only_http());
-  if (!may_stay) return cut({"connect", route.text(), ended, route.grant()});
+  if (!may_stay) return cut({"connect", route.text(), ended, route.grant_within_rules()});
   route = std::move(fresh);
   if (auto denial = recheck_request ? recheck_request() : std::nullopt) cut(std::move(*denial));
 }
@@ -143,7 +143,9 @@ Task<> Connection::run(Task<> session) {
   if (refused) co_await report(*refused);
   if (failed) co_await report(*failed);
   if (!is_whole) client.socket().reset_on_close();
-  if (!is_whole && server) server->socket().reset_on_close();
+  // A reset drops what the kernel has yet to send, and a command may exit right after its last write.
+  const bool is_upload_whole = !owes_upload && !is_inbound_ && !refused && !failed;
+  if (!is_whole && !is_upload_whole && server) server->socket().reset_on_close();
   if (!is_announced_ && !failure_) co_return;
   Json ending = record().set("uploaded", upload.passed).set("downloaded", download.passed);
   if (failure_) ending.set("error", *failure_);

@@ -38,7 +38,7 @@ Addresses admitted(Addresses found, const Route& route) {
   std::erase_if(found, [&](const Address& address) { return !route.admits(address); });
   if (!found.empty()) return found;
   throw Refusal({"connect", route.text(), cat("the name resolves to ", first, ", which is not a public address"),
-                 route.grant(Json::object({{"addresses", Strings{first}}}))});
+                 route.grant_within_rules(Json::object({{"addresses", Strings{first}}}))});
 }
 
 // The proxy resolves the name itself, and may be the only one who can. But a name of the workload's

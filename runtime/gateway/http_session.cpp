@@ -8,18 +8,20 @@ namespace {
 constexpr std::uint64_t handshake_patience_ms = 30'000;
 constexpr std::uint64_t lingering_ms = 5'000;
 
-// A body on its way out: scrubbed, then framed.
+// A body on its way out: scrubbed, framed and counted.
 class BodyWriter {
  public:
-  BodyWriter(Stream& destination, bool is_chunked, const Disguises& disguises)
-      : destination_(destination), is_chunked_(is_chunked), scrubber_(disguises) {}
+  BodyWriter(Stream& destination, Meter& meter, bool is_chunked, const Disguises& disguises)
+      : destination_(destination), meter_(meter), is_chunked_(is_chunked), scrubber_(disguises) {}
 
   void add(std::string_view bytes) {
     scrubber_.pass(bytes, [this](std::string_view clean) { frame(clean); });
   }
   void finish() {
     scrubber_.finish([this](std::string_view clean) { frame(clean); });
-    if (is_chunked_) chunks_ += last_chunk;
+    if (!is_chunked_) return;
+    meter_.charge(last_chunk.size());
+    chunks_ += last_chunk;
   }
   // Many small chunks go in one TLS record.
   Task<> flush() {
@@ -28,9 +30,16 @@ class BodyWriter {
   }
 
  private:
-  void frame(std::string_view bytes) { is_chunked_ ? append_chunk(chunks_, bytes) : destination_.queue(bytes); }
+  // The sender chooses the sizes of chunks, so those carry information too.
+  void frame(std::string_view bytes) {
+    if (!is_chunked_) return meter_.charge(bytes.size()), destination_.queue(bytes);
+    const std::size_t earlier = chunks_.size();
+    append_chunk(chunks_, bytes);
+    meter_.charge(chunks_.size() - earlier);
+  }
 
   Stream& destination_;
+  Meter& meter_;
   bool is_chunked_;
   Scrubber scrubber_;
   std::string chunks_;
@@ -90,19 +99,24 @@ class Exchange {
     if (services_.terms != terms) admitted_ = admit_request(head, route_);
     brokered_ = services_.broker.fill(head, route_, admitted_, client_.has_tls(), boot_clock_ms());
     if (route_.has_secrets()) disguises_ = &services_.broker.disguises();
+    if (const Proxy* proxy = connection_.plain_proxy) address_to(*proxy, head);
     connection_.recheck_request = [this] { return recheck(); };
     co_await announce(admitted_, brokered_);
     client_.socket().throw_if_aborted();
-    if (const Proxy* proxy = connection_.plain_proxy) {
-      head.target = cat("http://", route_.text(), head.target == "*" ? "" : head.target);
-      if (!proxy->authorization.empty()) head.set("Proxy-Authorization", proxy->authorization);
-    }
     queue_head(head);
     co_await both(send_body(), return_response(), [this] { connection_.abort(); });
     if (is_upgraded_) co_await carry_upgraded();
     keeps_alive_ = keeps_alive_ && request_.is_done();
     if (!keeps_alive_) co_await close_in_good_order();
     co_return keeps_alive_;
+  }
+
+  void address_to(const Proxy& proxy, HttpHead& head) const {
+    head.target = cat("http://", route_.text(), head.target == "*" ? "" : head.target);
+    if (proxy.authorization.empty()) return;
+    if (lowercase(head.method) == "trace")
+      throw Refusal({"request", route_.title_of(admitted_), "the answer to TRACE would show the proxy's password"});
+    head.set("Proxy-Authorization", proxy.authorization);
   }
 
   Task<> ask_supervisor() {
@@ -182,11 +196,8 @@ class Exchange {
   }
 
   Task<> send_body() {
-    BodyWriter writer(server(), request_.is_chunked(), no_disguises());
-    const ByteSink pass_on = [&](std::string_view bytes) {
-      connection_.upload.charge(bytes.size());
-      writer.add(bytes);
-    };
+    BodyWriter writer(server(), connection_.upload, request_.is_chunked(), no_disguises());
+    const ByteSink pass_on = [&](std::string_view bytes) { writer.add(bytes); };
     while (!request_.is_done()) {
       if (!co_await try_flush(writer)) co_return;
       std::string_view bytes;
@@ -259,12 +270,8 @@ class Exchange {
     queue_response_head(head);
     if (response.is_done()) co_return co_await client_.flush();
 
-    BodyWriter writer(client_, response.is_chunked(), *disguises_);
-    const ByteSink take = [&](std::string_view bytes) {
-      if (inflater) return inflater->feed(bytes);
-      connection_.download.charge(bytes.size());
-      writer.add(bytes);
-    };
+    BodyWriter writer(client_, connection_.download, response.is_chunked(), *disguises_);
+    const ByteSink take = [&](std::string_view bytes) { inflater ? inflater->feed(bytes) : writer.add(bytes); };
     while (!response.is_done()) {
       if (!server().has_unread()) co_await writer.flush();
       const std::string_view bytes = co_await server().read();
@@ -284,9 +291,8 @@ class Exchange {
     client_.queue(text);
   }
 
-  Task<> drain(Inflater& inflater, BodyWriter& writer) {
+  static Task<> drain(Inflater& inflater, BodyWriter& writer) {
     for (std::string piece = inflater.next(); !piece.empty(); piece = inflater.next()) {
-      connection_.download.charge(piece.size());
       writer.add(piece);
       co_await writer.flush();
       co_await take_turns();

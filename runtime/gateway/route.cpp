@@ -112,4 +112,9 @@ Json Route::grant(const Json& more) const {
   return egress_grant(Json::object({{"host", host_}, {"ports", Json::array().push(port_)}}).merge(more));
 }
 
+Json Route::grant_within_rules(Json more) const {
+  if (is_narrowed_ && is_granted()) rules_.front()->scope.add_to(more);
+  return grant(more);
+}
+
 }  // namespace remand

@@ -56,6 +56,8 @@ class Route {
   std::optional<Denial> check_name(std::string_view claimed, std::string_view where) const;
   // An entry for this host and port, with more keys.
   Json grant(const Json& more = Json::object()) const;
+  // That, under request rules that the host has now. An entry without any would lift them all.
+  Json grant_within_rules(Json more = Json::object()) const;
 
  private:
   std::shared_ptr<const NetworkGrants> grants_;

@@ -13,7 +13,7 @@ namespace remand {
 namespace {
 
 constexpr std::size_t most_lookups_at_once = 128;
-constexpr std::size_t most_addresses = 8;
+constexpr std::size_t most_addresses_per_family = 4;
 
 struct Lookup {
   std::vector<std::coroutine_handle<>> waiters;
@@ -28,8 +28,10 @@ void resolve(const std::string& name, const std::shared_ptr<Lookup>& lookup) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* list = nullptr;
   lookup->error = ::getaddrinfo(name.c_str(), nullptr, &hints, &list);
-  for (const addrinfo* entry = list; entry != nullptr && lookup->addresses.size() < most_addresses;
-       entry = entry->ai_next) {
+  std::size_t v4_count = 0;
+  std::size_t v6_count = 0;
+  for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
+    if (++(entry->ai_family == AF_INET6 ? v6_count : v4_count) > most_addresses_per_family) continue;
     SocketAddress address;
     std::memcpy(&address.storage, entry->ai_addr, entry->ai_addrlen);
     lookup->addresses.push_back(address.endpoint().address);

@@ -22,6 +22,12 @@ struct RequestScope {
   std::optional<Strings> paths;
 
   bool is_narrowed() const { return methods || paths; }
+  // As the keys of an entry.
+  Json& add_to(Json& entry) const {
+    if (methods) entry.set("methods", *methods);
+    if (paths) entry.set("paths", *paths);
+    return entry;
+  }
 };
 
 struct EgressRule {

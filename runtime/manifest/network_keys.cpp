@@ -216,12 +216,6 @@ void check_secret(const Secret& secret, const Manifest& manifest) {
     refuse(cat("comes from ", secret.place, R"(, which "env" passes into the sandbox as it is)"));
 }
 
-Json& set_scope(Json& json, const RequestScope& scope) {
-  if (scope.methods) json.set("methods", *scope.methods);
-  if (scope.paths) json.set("paths", *scope.paths);
-  return json;
-}
-
 Json to_json(const EgressRule& rule) {
   Json ports = Json::array();
   for (const Port port : rule.ports) ports.push(port);
@@ -232,7 +226,7 @@ Json to_json(const EgressRule& rule) {
   if (const auto& place = rule.connect)
     json.set("connect", place->port ? join_port(place->host, *place->port) : place->host);
   if (!rule.ca.empty()) json.set("ca", rule.ca);
-  return set_scope(json, rule.scope);
+  return rule.scope.add_to(json);
 }
 
 Json to_json(const Secret& secret) {
@@ -244,7 +238,7 @@ Json to_json(const Secret& secret) {
   if (!secret.revoke.argv.empty()) json.set("revoke", secret.revoke.argv);
   if (!secret.is_brokered()) json.set("deliver", delivery_names().at(static_cast<std::size_t>(secret.delivery)));
   if (!secret.identity.empty()) json.set("identity", secret.identity);
-  return set_scope(json, secret.scope);
+  return secret.scope.add_to(json);
 }
 
 Json to_json(const PortPair& pair) {

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from harness import wait_until
 from lab import denied, gateway_of
-from servers import NameServer, Site, echo
+from servers import NameServer, Site, echo, wait_for
 
 pytest_plugins = ["network_fixtures"]
 
@@ -200,6 +200,20 @@ def test_tls_without_a_rule_passes_untouched(lab, site):
     assert "remand sandbox" in lab.inside(script, manifest={"egress": site.entries(methods=["GET"])})
 
 
+def test_a_slow_host_gets_all_that_was_sent_before_the_exit(lab):
+    has_ended = threading.Event()
+    received = []
+
+    def read_late(connection):
+        wait_for(has_ended)
+        received.append(len(connection.makefile("rb").read()))
+
+    port = lab.serve(read_late)
+    lab.task(f"exec bash -c 'head -c 500000 /dev/zero >/dev/tcp/127.0.0.1/{port}'", manifest={"ports": {"host": [port]}})
+    has_ended.set()
+    wait_until(lambda: received == [500000])
+
+
 def test_traffic_chains_through_the_callers_proxy(lab, site):
     heads = []
 
@@ -230,6 +244,8 @@ def test_traffic_chains_through_the_callers_proxy(lab, site):
     ]
     assert all("Proxy-Authorization: Basic dXNlcjpwQHNz" in head for head in heads)
     assert "PATH=" in result["stdout"] and "PROXY" not in result["stdout"]
+    traced = lab.task("curl -s -X TRACE http://api.test/", manifest={"egress": hosts}, env=env)
+    assert "the proxy's password" in traced["stdout"] and not any(head.startswith("TRACE") for head in heads)
     refused = lab.remand("run", "--allow-host", "api.test", "true", env={"HTTPS_PROXY": "socks5://a.test"}, status=125)
     assert "HTTPS_PROXY names a kind of proxy" in refused.stderr
 
@@ -278,6 +294,12 @@ def test_byte_budgets(lab, site, budget, rules):
     over = lab.task(script + " || sleep 600", manifest=manifest, status=124)
     assert (over["outcome"], over["budget"], over["enforcement"][budget]) == ("over_budget", budget, "gateway")
     assert over["network"][f"{budget}_bytes"] <= 1 << 20
+
+
+def test_the_sizes_of_chunks_count_as_upload(lab, site):
+    program = "import http.client\nclient = http.client.HTTPConnection('api.test')\n"
+    program += "client.request('POST', '/', iter([b'x'] * 1000))\nclient.getresponse().read()"
+    assert lab.python(program, manifest={"egress": site.entries()})["network"]["upload_bytes"] > 6000
 
 
 def test_the_cap_on_connections(lab):

@@ -57,6 +57,11 @@ struct World {
 
 }  // namespace
 
+TEST_CASE("the grant that admits an address keeps the host's request rules") {
+  World world(R"({"host": "*.corp.test", "methods": ["GET"], "paths": ["/a/**"]})", {"10.2.3.4"});
+  CHECK(contains(world.dial("api.corp.test"), R"("methods":["GET"],"paths":["/a/**"])"));
+}
+
 TEST_CASE("a name that resolves to an address that is not public is refused, unless that is admitted") {
   for (const std::string address :
        {"127.0.0.1", "0.0.0.0", "10.2.3.4", "172.31.255.255", "192.168.0.1", "169.254.169.254", "100.100.100.200",

@@ -133,6 +133,20 @@ TEST_CASE("a refusal names where the packet was going") {
     CHECK(!parse_refusal(unreachable.substr(0, size), loopback_v6, IPPROTO_ICMPV6));
 }
 
+TEST_CASE("what a stream holds back does not tell a right guess from a wrong one") {
+  for (const std::string value : {"tok-0123456789abcdef", "tok 0123456789 {b}"}) {
+    const Disguises disguises = disguises_for(value, "remand_0123456789abcdef");
+    const auto passed = [&](std::string_view bytes) {
+      std::size_t count = 0;
+      Scrubber(disguises).pass(bytes, [&](std::string_view clean) { count += clean.size(); });
+      return count;
+    };
+    CHECK(passed("\n" + value.substr(0, 6)) == passed("\n" + value.substr(0, 5) + "z"));
+    CHECK(passed("\nt") == passed("\nu"));
+    CHECK(passed("data: tok\n") == 10);
+  }
+}
+
 TEST_CASE("a secret is scrubbed in each spelling, wherever the stream is cut") {
   const std::string value = "aab/aab+secret\"value";
   const Disguises disguises = disguises_for(value, "remand_0123456789abcdef");
