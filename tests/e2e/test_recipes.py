@@ -73,8 +73,13 @@ def test_the_prefix_setting_takes_the_command_as_one_argument(box, lives, exampl
 def test_the_hook_rewrites_a_command_or_blocks_it(box, lives, event, member, example):
     hook = [sys.executable, "-c", example]
     canary = write(box.root / "canary")
-    given = {"hook_event_name": event, "tool_input": {"command": f'test ! -e {canary} && echo "it\'s" > made'}}
-    box.host(json.loads(box.call(*hook, input=json.dumps(given)).stdout)["hookSpecificOutput"][member]["command"])
+    script = f'test ! -e {canary} && echo "it\'s" > made'
+    given = {"hook_event_name": event, "cwd": str(box.workspace), "tool_input": {"command": script}}
+    command = json.loads(box.call(*hook, input=json.dumps(given)).stdout)["hookSpecificOutput"][member]["command"]
+    elsewhere = write(box.root / "elsewhere/file").parent
+    box.host(f"cd {elsewhere}; ! {command}")
+    assert not (elsewhere / "made").exists()
+    box.host(command)
     assert (box.workspace / "made").read_text() == "it's\n"
     assert box.call(*hook, input="{}", status=2).stdout == ""
 

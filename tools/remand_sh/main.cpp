@@ -64,7 +64,15 @@ std::optional<std::string> workspace_of(const Store& store, const std::string& k
 
 // An agent moves about in its project, and must stay in one sandbox as it does.
 Choice choose_sandbox(const Store& store, const std::string& owner, const std::string& here) {
-  if (const auto key = environment_value("REMAND_KEY")) {
+  const auto key = environment_value("REMAND_KEY");
+  // An agent may choose the directory of a command, and must not choose the workspace that way.
+  if (const auto named = environment_value("REMAND_WORKSPACE")) {
+    const auto workspace = named->starts_with('/') ? real_path(*named) : std::nullopt;
+    if (!workspace)
+      fail(code::usage, "REMAND_WORKSPACE takes the absolute path of a folder, not \"", printable(*named), '"');
+    return {key.value_or("sh:" + *workspace), *workspace};
+  }
+  if (key) {
     const auto workspace = workspace_of(store, *key, owner);
     return {*key, workspace && is_within(here, *workspace) ? *workspace : here};
   }
