@@ -36,7 +36,11 @@ Strings remove_leaves(const Dir& directory, const Hook& before_each) {
 }
 
 Dir enter_to_remove(const Dir& parent, const std::string& name) {
-  if (::fchmodat(parent.number(), name.c_str(), 0700, 0) != 0) fail_errno("cannot remove ", printable(name));
+  const auto status = parent.status_of(name);
+  const bool is_open = status && (status->st_mode & S_IRWXU) == S_IRWXU;
+  // A symlink may just have taken the folder's place.
+  if (!is_open && ::fchmodat(parent.number(), name.c_str(), S_IRWXU, AT_SYMLINK_NOFOLLOW) != 0)
+    fail_errno("cannot remove ", printable(name));
   return parent.child(name);
 }
 

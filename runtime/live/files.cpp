@@ -44,10 +44,13 @@ std::set<std::string> LiveFiles::mapped_names() const {
     const std::string maps = parse_number(entry.name) ? read_process_file(proc, entry.name + "/maps") : "";
     for (const auto line : split(maps, '\n')) {
       const std::string_view path = line.substr(std::min(line.find('/'), line.size()));
-      const bool is_shared = contains(line, " rw-s ") || contains(line, " rwxs ") || contains(line, " -w-s ");
+      // Whatever it permits now, since mprotect can change that at any time.
+      const bool is_shared = line.substr(line.find(' ') + 1).substr(0, 4).ends_with('s');
       if (!is_shared || path.empty() || path.starts_with("/dev/") || path.starts_with("/memfd:") ||
           path.starts_with("/SYSV"))
         continue;
+      const Grant* grant = sandbox_.blueprint().plan.grant_at(path);
+      if (grant != nullptr && grant->mode == MountMode::read_only) continue;
       names.emplace(path.ends_with(" (deleted)") ? any_name : name_of(path));
     }
   }

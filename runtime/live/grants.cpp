@@ -5,6 +5,7 @@
 #include "base/path.hpp"
 #include "base/process.hpp"
 #include "base/units.hpp"
+#include "host/locate.hpp"
 #include "manifest/ceiling.hpp"
 #include "sandbox/tier.hpp"
 
@@ -27,16 +28,20 @@ std::optional<LateMount> LiveGrants::attach(const Mount& mount) {
   const auto refuse = [&](std::string_view cause) {
     fail(code::invalid_manifest, mount.origin, ": ", printable(target), ' ', cause);
   };
-  const auto source = real_path(mount.source.empty() ? mount.path : mount.source);
-  if (!source && mount.optional) return std::nullopt;
-  if (!source) return refuse("does not exist on the host"), std::nullopt;
+  const auto located = locate(mount.source.empty() ? mount.path : mount.source);
+  if (!located && mount.optional) return std::nullopt;
+  if (!located) return refuse("does not exist on the host"), std::nullopt;
+  const std::string& source = located->found.path;
   const Grant* outer = blueprint.plan.grant_at(target);
   if (outer != nullptr && outer->means != Grant::Means::memory)
     refuse(cat("lies in ", printable(outer->path), ", which the sandbox has already"));
-  // The workload could have made such a link, and had it applied.
-  if (is_within(mount.source, blueprint.plan.workspace) && !is_within(*source, blueprint.plan.workspace))
-    refuse("leaves the workspace through a symlink");
   for (const Grant& grant : blueprint.plan.grants) {
+    // The workload could have made such a link, at once or through an apply.
+    const bool is_workloads = grant.mode == MountMode::write_through || grant.mode == MountMode::cow ||
+                              grant.path == blueprint.plan.workspace;
+    if (is_workloads && !grant.source.path.empty() && located->escapes_from(grant.source.path))
+      refuse(cat("leaves ", grant.path == blueprint.plan.workspace ? "the workspace" : printable(grant.source.path),
+                 " through a symlink, to ", printable(source), ". Name that path itself"));
     if (is_within(grant.path, target)) refuse(cat("would cover ", printable(grant.path), "; grant something narrower"));
   }
   for (const Standing& other : mounts_) {
@@ -49,16 +54,16 @@ std::optional<LateMount> LiveGrants::attach(const Mount& mount) {
   if (blueprint.plan.has_guest) refuse_covered_in_guest(target);
   // A late mount has no mask.
   for (const std::string& hidden : blueprint.facts.hidden) {
-    if (is_within(hidden, *source) || is_within(*source, hidden))
+    if (is_within(hidden, source) || is_within(source, hidden))
       refuse("is hidden, or holds something hidden such as remand's state; grant something narrower");
   }
   for (const std::string& pattern : blueprint.manifest.hide) {
     const std::string_view fixed = parent_of(std::string_view(pattern).substr(0, pattern.find_first_of("*?[")));
-    if (pattern.starts_with('/') && has_wildcard(pattern) && (is_within(fixed, *source) || is_within(*source, fixed)))
+    if (pattern.starts_with('/') && has_wildcard(pattern) && (is_within(fixed, source) || is_within(source, fixed)))
       refuse(cat("could hold something that ", printable(pattern), " hides"));
   }
   std::optional<LateMount> attached;
-  workload_.while_paused([&] { attached = attach_read_only(sandbox_.jail(), blueprint.plan.ids, *source, target); });
+  workload_.while_paused([&] { attached = attach_read_only(sandbox_.jail(), blueprint.plan.ids, source, target); });
   return attached;
 }
 

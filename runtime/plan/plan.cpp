@@ -173,8 +173,20 @@ class StepWriter {
     }
   }
 
+  // A mount moves with the folder above it. On the host, another folder could then take the place of a read-only one.
+  // In a live sandbox's own layer, a rewind would remove the moved folder from outside, which detaches the mount.
+  void pin_way_to(std::string_view path) {
+    const std::string_view folder = parent_of(path);
+    const Grant* outer = plan_.grant_at(folder);
+    if (outer == nullptr || outer->path == folder) return;
+    if (outer->mode != MountMode::write_through && !plan_.keeps_on_disk(*outer)) return;
+    pin_way_to(folder);
+    pin(folder);
+  }
+
   void write_grant(const Grant& grant) {
     make_mount_point(grant.path, grant.source.mode);
+    if (grant.reason == Reason::declared) pin_way_to(grant.path);
     switch (grant.means) {
       case Means::memory:
         if (plan_.keeps_on_disk(grant)) return write_own(grant);
@@ -208,6 +220,11 @@ class StepWriter {
     });
   }
 
+  // A mount point cannot be renamed.
+  void pin(std::string_view folder) {
+    if (pinned_.emplace(folder).second) add(step::BindStaged{in_root(folder), in_root(folder), writable});
+  }
+
   void write_bind(const Grant& grant) {
     const std::uint64_t attributes = grant.reason == Reason::device       ? with_devices | MOUNT_ATTR_RDONLY
                                      : grant.mode == MountMode::read_only ? read_only
@@ -216,10 +233,9 @@ class StepWriter {
     const Mask mask = mask_of(grant, grant.source.path);
     for (const auto& [name, entry] : mask) {
       const std::string path = join_path(grant.path, name);
-      // A mount point cannot be renamed. Otherwise the hidden path would move to where the next run does not hide
-      // it, and another could take its place.
+      // Otherwise the hidden path would move to where the next run does not hide it, and another could take its place.
       if (grant.mode == MountMode::write_through && entry.kind == MaskEntry::Kind::ancestor && hides_below(mask, name))
-        add(step::BindStaged{in_root(path), in_root(path), writable});
+        pin(path);
       // The kernel guards a mount point only against the processes of its own mount namespace.
       if (entry.kind == MaskEntry::Kind::hidden && grant.mode == MountMode::write_through &&
           options_.nested_sandboxes && !options_.has_guest) {
@@ -325,6 +341,7 @@ class StepWriter {
   const PlanOptions& options_;
   Plan& plan_;
   std::set<std::string> made_;
+  std::set<std::string> pinned_;
   Strings leaves_;
   std::string shared_home_;
   std::size_t staged_ = 0;

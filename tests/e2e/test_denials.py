@@ -224,6 +224,19 @@ def test_a_grant_cannot_uncover_the_state_pass_the_ceiling_or_come_from_the_work
         assert complaint in live.remand("grant", *flags, status=125).stderr
 
 
+def test_a_grant_follows_no_symlink_that_the_workload_could_have_made(live):
+    box = live.box
+    write(box.root / "private/key", "canary")
+    shared = write(box.root / "shared/inner/own").parents[1]
+    (box.root / "data").symlink_to(shared / "data")
+    live.start(manifest={"mounts": [{"path": shared, "mode": "write-through"}]})
+    live.sh(f"ln -s {box.root}/private {shared}/data")
+    assert "through a symlink" in live.remand("grant", "--mount", box.root / "data", status=125).stderr
+    live.sh(f"ln -sfn inner {shared}/data")
+    live.remand("grant", "--mount", box.root / "data")
+    assert live.sh(f"ls {box.root}/data") == "own\n"
+
+
 def test_a_grant_of_a_write_restarts_and_does_not_outlast_the_sandbox(live):
     data = write(live.box.root / "data/old").parent
     live.start(manifest={"mounts": [data]})

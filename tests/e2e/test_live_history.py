@@ -4,7 +4,7 @@ import random
 import signal
 
 import pytest
-from harness import snapshot, wait_until
+from harness import snapshot, wait_until, write
 
 pytest_plugins = ["live_fixtures"]
 
@@ -153,6 +153,38 @@ def test_a_write_through_a_mapping_is_in_the_next_checkpoint(box, live):
         live.remand("input", pid, input=word + "\n")
         wait_until(lambda: word in live.remand("output", pid).stdout)
         assert f"+{word}" in live.remand("diff", "--patch").stdout
+
+
+def test_a_mapping_that_is_read_only_between_its_writes_is_watched_too(box, live):
+    box.write("data", "....")
+    program = """
+import ctypes, mmap, sys
+file = open("data", "r+b")
+mapping = mmap.mmap(file.fileno(), 0)
+start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(mapping)))
+for line in sys.stdin:
+    ctypes.CDLL(None).mprotect(start, 4, mmap.PROT_READ | mmap.PROT_WRITE)
+    mapping[:4] = line[:4].encode()
+    ctypes.CDLL(None).mprotect(start, 4, mmap.PROT_READ)
+    print(line[:4], flush=True)
+"""
+    live.start()
+    pid = str(live.json("exec", "--background", "--", "python3", "-c", program)["pid"])
+    for word in ("once", "more", "last"):
+        live.remand("input", pid, input=word + "\n")
+        wait_until(lambda: word in live.remand("output", pid).stdout)
+        live.sh("sleep 0.05")
+        assert f"+{word}" in live.remand("diff", "--patch").stdout
+
+
+def test_the_folders_above_the_workspace_stay_where_they_are(box, live):
+    workspace = write(box.home / "src/deep/project/file", "old\n").parent
+    live.start("-C", workspace)
+    live.sh("echo new > file; mkdir ~/other; mv ~/other ~/moved")
+    for folder in ("src", "src/deep"):
+        assert "busy" in live.run(f"mv ~/{folder} ~/{folder}.old", status=1)["stderr"]
+    live.remand("rewind")
+    assert live.sh("cat file") == "old\n"
 
 
 @pytest.mark.boundary

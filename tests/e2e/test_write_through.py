@@ -24,6 +24,13 @@ def test_a_hidden_file_cannot_be_moved_to_where_the_next_run_sees_it(box, shared
     assert box.inside(script, manifest={"mounts": through(shared)}) == ""
 
 
+def test_a_read_only_folder_cannot_be_swapped_for_another(box, shared):
+    write(shared / "a/locked/file")
+    script = f"cd {shared}; touch a/new; mv a b 2>/dev/null || echo stays"
+    assert box.inside(script, manifest={"mounts": through(shared, {"path": shared / "a/locked"})}) == "stays\n"
+    assert box.inside(script, manifest={"mounts": through(shared)}) == ""
+
+
 @pytest.mark.parametrize("mode", ["ro", "cow", "write-through"])
 def test_the_state_directory_is_hidden_from_the_run_that_creates_it(box, shared, mode):
     env = {"REMAND_STATE_DIR": str(shared / "a/state")}
