@@ -11,6 +11,8 @@ namespace {
 std::optional<IndexEntry> read_entry(Reader& reader, std::uint32_t version, std::size_t id_size,
                                      std::string_view previous) {
   constexpr std::uint32_t has_extended_flags = 0x4000;
+  constexpr std::uint32_t stage_mask = 0x3000;
+  constexpr std::uint32_t is_intent_to_add = 0x2000;
   constexpr std::size_t length_mask = 0xfff;
   const std::size_t left_at_start = reader.left();
   IndexEntry entry{};
@@ -18,12 +20,15 @@ std::optional<IndexEntry> read_entry(Reader& reader, std::uint32_t version, std:
   reader.take(16);  // the rest of ctime, mtime, device
   entry.inode = reader.number();
   entry.staged = reader.take(4);
+  entry.mode = Reader(entry.staged).number();
   reader.take(12);  // owner, group, size
   const std::string_view id = reader.take(id_size);
   entry.staged += id;
   entry.id = id;
   const std::uint32_t flags = reader.number(2);
-  append(entry.staged, flags, ' ', (flags & has_extended_flags) != 0 ? reader.number(2) : 0);
+  const std::uint32_t extended = (flags & has_extended_flags) != 0 ? reader.number(2) : 0;
+  append(entry.staged, flags, ' ', extended);
+  entry.is_pending = (flags & stage_mask) != 0 || (extended & is_intent_to_add) != 0;
   if (version == 4) {
     const std::uint32_t cut = reader.varint();
     if (cut > previous.size()) return std::nullopt;

@@ -17,6 +17,9 @@ struct IndexEntry {
   std::uint32_t changed_seconds;
   // In bytes, not in hex.
   std::string id;
+  std::uint32_t mode;
+  // A side of a conflict, or a file that is only to be added. No commit takes it.
+  bool is_pending;
 };
 
 struct Index {

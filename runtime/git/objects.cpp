@@ -71,12 +71,14 @@ bool is_object_id(std::string_view text) {
          text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-bool has_id(const Object& object, std::string_view id) {
-  IdHash hash(id);
+std::string id_like(std::string_view other, const Object& object) {
+  IdHash hash(other);
   hash.add(cat(object.type, ' ', object.data.size(), '\0'));
   hash.add(object.data);
-  return hash.finish() == id;
+  return hash.finish();
 }
+
+bool has_id(const Object& object, std::string_view id) { return id_like(id, object) == id; }
 
 std::optional<Object> read_loose_object(std::string_view id, const std::function<void(const Sink&)>& source) {
   Inflater inflater;
@@ -119,7 +121,7 @@ std::vector<TreeEntry> parse_tree(std::string_view data, std::size_t id_digits) 
     const auto blank = data.find(' ');
     const auto end = data.find('\0');
     if (end == std::string_view::npos || blank > end || data.size() - end - 1 < id_digits / 2) return entries;
-    entries.push_back({(parse_number(data.substr(0, blank), 8).value_or(0) & 0170000) == 0040000,
+    entries.push_back({static_cast<std::uint32_t>(parse_number(data.substr(0, blank), 8).value_or(0)),
                        std::string(data.substr(blank + 1, end - blank - 1)),
                        to_hex(data.substr(end + 1, id_digits / 2))});
     data.remove_prefix(end + 1 + id_digits / 2);

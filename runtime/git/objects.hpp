@@ -26,6 +26,8 @@ struct Object {
 // Ids are lower-case hex, of SHA-1 or SHA-256.
 bool is_object_id(std::string_view text);
 bool has_id(const Object& object, std::string_view id);
+// By the same hash as the other id.
+std::string id_like(std::string_view other, const Object& object);
 
 using Sink = std::function<void(std::string_view)>;
 // `source` gives its argument the file in pieces. Nothing unless it is the object with that id.
@@ -58,9 +60,11 @@ struct Commit {
 Commit parse_commit(std::string_view data);
 
 struct TreeEntry {
-  bool is_tree = false;
+  std::uint32_t mode = 0;
   std::string name;
   std::string id;
+
+  bool is_tree() const { return (mode & 0170000) == 0040000; }
 };
 // Stops at the first entry that is malformed.
 std::vector<TreeEntry> parse_tree(std::string_view data, std::size_t id_digits);

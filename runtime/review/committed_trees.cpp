@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/path.hpp"
-#include "git/refs.hpp"
 
 namespace remand {
 
@@ -27,7 +26,7 @@ const CommittedTrees::Listing* CommittedTrees::listing_of(const std::string& tre
   return &listings_.emplace(tree, std::move(listing)).first->second;
 }
 
-std::optional<std::vector<PathAndId>> CommittedTrees::changes_of(const git::Commit& commit) {
+std::optional<std::vector<TrackedFile>> CommittedTrees::changes_of(const git::Commit& commit) {
   // A folder's tree in the commit, and then in each parent.
   std::vector<std::pair<std::string, Strings>> waiting{{"", {commit.tree}}};
   for (const std::string& parent : commit.parents) {
@@ -37,7 +36,7 @@ std::optional<std::vector<PathAndId>> CommittedTrees::changes_of(const git::Comm
   }
   if (commit.parents.empty()) waiting[0].second.emplace_back();
 
-  std::vector<PathAndId> changes;
+  std::vector<TrackedFile> changes;
   while (!waiting.empty()) {
     const auto [folder, trees] = std::move(waiting.back());
     waiting.pop_back();
@@ -46,21 +45,24 @@ std::optional<std::vector<PathAndId>> CommittedTrees::changes_of(const git::Comm
     for (const std::string& tree : trees) {
       const Listing* listing = listings.emplace_back(listing_of(tree));
       if (listing == nullptr || folder.size() > PATH_MAX) return std::nullopt;
+      // Long paths weigh more.
+      names_left_ = left_of(names_left_, 1 + listing->size() * trees.size() * (1 + folder.size() / 128) / 2);
+      if (names_left_ == 0) return std::nullopt;
       for (const auto& [name, entry] : *listing) names.insert(name);
     }
-    // Long paths weigh more.
-    names_left_ = left_of(names_left_, names.size() * trees.size() * (1 + folder.size() / 128));
-    if (names_left_ == 0) return std::nullopt;
     for (const std::string_view name : names) {
       for (const bool as_tree : {false, true}) {
         Strings ids;
+        std::vector<std::pair<std::string_view, std::uint32_t>> versions;
         for (const Listing* listing : listings) {
           const auto found = listing->find(name);
-          ids.push_back(found != listing->end() && found->second.is_tree == as_tree ? found->second.id : "");
+          const bool is_there = found != listing->end() && found->second.is_tree() == as_tree;
+          versions.emplace_back(is_there ? std::string_view(found->second.id) : "", is_there ? found->second.mode : 0);
         }
-        if (std::count(ids.begin(), ids.end(), ids[0]) > 1) continue;
+        if (std::count(versions.begin(), versions.end(), versions[0]) > 1) continue;
+        for (const auto& [id, mode] : versions) ids.emplace_back(id);
         if (as_tree) waiting.emplace_back(join_path(folder, name), ids);
-        if (!as_tree) changes.push_back({join_path(folder, name), ids[0]});
+        if (!as_tree) changes.push_back({join_path(folder, name), ids[0], versions[0].second});
       }
     }
   }
@@ -68,27 +70,17 @@ std::optional<std::vector<PathAndId>> CommittedTrees::changes_of(const git::Comm
 }
 
 std::string CommittedTrees::tree_of_head(const std::string& head_path) {
-  const auto text_of = [&](const std::string& path, std::uint64_t limit) {
-    return view_.read(repository_.root, path, Side::after, limit).value_or("");
-  };
-  std::string value(trim(text_of(head_path, PATH_MAX)));
-  if (value.starts_with("ref: ") && is_plain_relative(value.substr(5))) {
-    const std::string name = value.substr(5);
-    value = trim(text_of(repository_.path_of(name), PATH_MAX));
-    if (value.empty())
-      value = git::value_of(
-          git::parse_packed_refs(text_of(repository_.path_of("packed-refs"), git::largest_packed_refs)), name);
-  }
-  return tree_of(value).value_or("");
+  return tree_of(commit_at_head(view_, repository_, head_path, Side::after)).value_or("");
 }
 
-std::string CommittedTrees::id_at(std::string tree, std::string_view path) {
-  for (const std::string_view name : split(path, '/')) {
-    const Listing* listing = listing_of(tree);
-    if (listing == nullptr || !listing->contains(name)) return "";
-    tree = listing->find(name)->second.id;
+bool CommittedTrees::holds(const std::string& tree, const TrackedFile& file) {
+  git::TreeEntry entry{.id = tree};
+  for (const std::string_view name : split(file.path, '/')) {
+    const Listing* listing = listing_of(entry.id);
+    if (listing == nullptr || !listing->contains(name)) return file.id.empty();
+    entry = listing->find(name)->second;
   }
-  return tree;
+  return entry.id == file.id && entry.mode == file.mode;
 }
 
 }  // namespace remand

@@ -3,14 +3,9 @@
 #pragma once
 
 #include "review/object_store.hpp"
+#include "review/working_tree.hpp"
 
 namespace remand {
-
-// The id is empty for a file that is taken away.
-struct PathAndId {
-  std::string path;
-  std::string id;
-};
 
 class CommittedTrees {
  public:
@@ -18,11 +13,11 @@ class CommittedTrees {
       : view_(view), repository_(repository), store_(view, repository, Side::after) {}
 
   // The files in which a commit differs from each of its parents. Nothing when that cannot be worked out.
-  std::optional<std::vector<PathAndId>> changes_of(const git::Commit& commit);
+  std::optional<std::vector<TrackedFile>> changes_of(const git::Commit& commit);
   // The tree of the commit that a HEAD file leads to. Empty when there is none.
   std::string tree_of_head(const std::string& head_path);
-  // Empty when the tree has no such path.
-  std::string id_at(std::string tree, std::string_view path);
+  // For a file that is taken away, whether the tree lacks it.
+  bool holds(const std::string& tree, const TrackedFile& file);
 
  private:
   using Listing = std::map<std::string, git::TreeEntry, std::less<>>;

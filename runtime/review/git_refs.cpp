@@ -1,5 +1,7 @@
 #include "review/git_refs.hpp"
 
+#include <climits>
+
 #include "base/path.hpp"
 #include "git/refs.hpp"
 
@@ -62,6 +64,20 @@ std::vector<RefMove> list_ref_moves(const TreeView& view, const Repository& repo
     moves.push_back(std::move(move));
   }
   return moves;
+}
+
+std::string commit_at_head(const TreeView& view, const Repository& repository, const std::string& head_path,
+                           Side side) {
+  const auto text_of = [&](const std::string& path, std::uint64_t limit) {
+    return view.read(repository.root, path, side, limit).value_or("");
+  };
+  std::string value(trim(text_of(head_path, PATH_MAX)));
+  if (!value.starts_with("ref: ") || !is_plain_relative(value.substr(5))) return value;
+  const std::string name = value.substr(5);
+  value = trim(text_of(repository.path_of(name), PATH_MAX));
+  if (!value.empty()) return value;
+  return git::value_of(git::parse_packed_refs(text_of(repository.path_of("packed-refs"), git::largest_packed_refs)),
+                       name);
 }
 
 }  // namespace remand

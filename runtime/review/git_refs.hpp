@@ -28,5 +28,7 @@ struct RefMove {
 
 bool is_ref_path(std::string_view inner);
 std::vector<RefMove> list_ref_moves(const TreeView& view, const Repository& repository);
+// The value that a HEAD file leads to. Empty when there is none.
+std::string commit_at_head(const TreeView& view, const Repository& repository, const std::string& head_path, Side side);
 
 }  // namespace remand

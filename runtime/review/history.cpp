@@ -32,13 +32,11 @@ class HistoryReader {
 
   void read() {
     objects_ = read_new_objects(view_, repository_, [this](const auto& id, const auto& object) { keep(id, object); });
-    find_working_tree();
     order_commits();
     for (NewCommit& commit : history_.commits) list_files(commit);
     // All the content of a new repository is new.
     const Entry* head = view_.entry_at(repository_.root, repository_.path_of("HEAD"));
-    for (NewCommit& commit : head == nullptr || head->before.exists() ? history_.commits : std::span<NewCommit>())
-      list_other_changes(commit);
+    if (head == nullptr || head->before.exists()) list_other_changes();
     flag_staged();
     flag_uncommitted();
     for (const Entry* entry : objects_.damaged)
@@ -62,17 +60,6 @@ class HistoryReader {
       if (!rule.reads_history) continue;
       for (const auto& line : rule.adds.lines_in(object.data)) lines.push_back(sha256_hex(trim(line.text)));
       if (!lines.empty()) blob.matches.emplace_back(&rule, std::move(lines));
-    }
-  }
-
-  void find_working_tree() {
-    const ChangeSet& set = view_.set();
-    const auto workspace = std::find(set.roots.begin(), set.roots.end(), set.workspace);
-    if (name_of(repository_.directory) == ".git") {
-      tree_root_ = repository_.root;
-      tree_ = parent_of(repository_.directory);
-    } else if (repository_.directory.empty() && workspace != set.roots.end()) {
-      tree_root_ = workspace - set.roots.begin();
     }
   }
 
@@ -110,40 +97,35 @@ class HistoryReader {
           return;
         }
         if (!seen_.emplace(path, item.id).second) continue;
-        if (item.is_tree) folders.emplace_back(path, item.id);
-        if (!item.is_tree && blobs_.contains(item.id)) add_file(commit, path, item.id);
+        if (item.is_tree()) folders.emplace_back(path, item.id);
+        if (!item.is_tree() && blobs_.contains(item.id)) add_file(commit, {path, item.id, item.mode});
       }
     }
   }
 
-  std::optional<std::string> working_file(const std::string& path, Side side) const {
-    return tree_root_ ? view_.read(*tree_root_, join_path(tree_, path), side) : std::nullopt;
-  }
-
-  const Entry* working_entry(const std::string& path) const {
-    return tree_root_ ? view_.entry_at(*tree_root_, join_path(tree_, path)) : nullptr;
-  }
-
-  static bool shows(const Entry* entry, const Blob& blob) {
-    return entry != nullptr && entry->after.has_content() &&
+  static bool shows(const WorkingTree& tree, const TrackedFile& file, const Blob& blob) {
+    const Entry* entry = tree.entry(file.path);
+    return entry != nullptr && entry->after.has_content() && tree.has_mode(file, Side::after) &&
            (entry->after.content == blob.content ||
             (blob.content == Content{} && entry->after.content.size > git::largest_object / 2));
   }
 
-  const Rule* rule_holding(const std::string& path) const {
-    const FoldedPath folded(join_path(tree_, path));
+  const Rule* rule_holding(const WorkingTree& tree, const std::string& path) const {
+    const FoldedPath folded(tree.path_of(path));
     for (const Rule& rule : rules_.rules) {
       if (rule.holds && rule.goes_by_name() && rule.paths.covers(folded) && !rule.excuses(folded)) return &rule;
     }
     return nullptr;
   }
 
-  void add_file(NewCommit& commit, const std::string& path, const std::string& id) {
+  void add_file(NewCommit& commit, const TrackedFile& tracked) {
+    const std::string& path = tracked.path;
+    const std::string& id = tracked.id;
     Blob& blob = blobs_[id];
     blob.is_listed = true;
-    const Entry* entry = working_entry(path);
-    const bool is_shown = shows(entry, blob);
-    const std::string before = is_shown && blob.matches.empty() ? "" : working_file(path, Side::before).value_or("");
+    const Entry* entry = tree_.entry(path);
+    const bool is_shown = shows(tree_, tracked, blob);
+    const std::string before = is_shown && blob.matches.empty() ? "" : tree_.read(path, Side::before).value_or("");
     const bool was_there = !is_shown && measure_content(before) == blob.content;
     commit.files.push_back({path, is_shown || (was_there && entry == nullptr)});
 
@@ -163,35 +145,38 @@ class HistoryReader {
   }
 
   void flag_if_held(const Entry* file, const std::string& where, const std::string& path) {
-    if (const Rule* rule = rule_holding(path))
+    if (const Rule* rule = rule_holding(tree_, path))
       history_.flags.push_back(
           {file,
            {std::string(committed_rule),
             cat(where, ", which the rule ", rule->id, " holds; a checkout or a push would bring it to life")}});
   }
 
-  // Whether the working tree has that blob at the path, or for an empty id, no file. A file that is not read, such as a
-  // submodule or a large one, gets the benefit of the doubt only where the diff shows it or it is a folder.
-  bool working_tree_has(const PathAndId& file, Side side) const {
-    const Entry* entry = working_entry(file.path);
-    const std::string path = join_path(tree_, file.path);
-    const mode_t mode = tree_root_ && is_plain_relative(path) ? view_.mode_at(*tree_root_, path, side) : 0;
-    if (file.id.empty() || mode == 0 || S_ISDIR(mode)) return S_ISDIR(mode) || file.id.empty() == (mode == 0);
-    const auto text = working_file(file.path, side);
-    return text ? git::has_id({"blob", *text}, file.id) : entry != nullptr && side == Side::after;
-  }
-
   // Deletions, and content that the repository had already.
-  void list_other_changes(NewCommit& commit) {
-    const auto changes = committed_.changes_of(commit.commit);
+  void list_other_changes(NewCommit& commit, const git::Commit& compared) {
+    const auto changes = committed_.changes_of(compared);
     const std::string name = cat("commit ", commit.id.substr(0, 10));
     if (!changes && !std::exchange(has_unread_commit_, true))
       history_.flags.push_back({commit.entry, {"git-unread", cat(name, " could not be compared with its parents")}});
-    for (const PathAndId& file : changes.value_or(std::vector<PathAndId>())) {
-      if (blobs_.contains(file.id) || !seen_.emplace(file.path, file.id).second) continue;
-      if (!working_tree_has(file, Side::after)) commit.files.push_back({file.path, false, file.id.empty()});
-      if (rule_holding(file.path) != nullptr && !working_tree_has(file, Side::before))
+    for (const TrackedFile& file : changes.value_or(std::vector<TrackedFile>())) {
+      if (blobs_.contains(file.id) || !seen_.emplace(file.path, cat(file.id, ' ', file.mode)).second) continue;
+      if (!tree_.has(file, Side::after)) commit.files.push_back({file.path, false, file.id.empty()});
+      if (rule_holding(tree_, file.path) != nullptr && !tree_.has(file, Side::before))
         flag_if_held(commit.entry, cat(name, file.id.empty() ? " deletes " : " has ", printable(file.path)), file.path);
+    }
+  }
+
+  void list_other_changes() {
+    std::map<std::string_view, NewCommit*> by_id;
+    for (NewCommit& commit : history_.commits) {
+      list_other_changes(commit, commit.commit);
+      by_id[commit.id] = &commit;
+    }
+    // The workload chooses the parents, and an old one takes a branch back without differing from any.
+    for (const RefMove& ref : history_.refs) {
+      const auto tip = by_id.find(ref.after);
+      if (tip != by_id.end() && ref.name.starts_with("refs/heads/") && git::is_object_id(ref.before))
+        list_other_changes(*tip->second, {.tree = tip->second->commit.tree, .parents = {ref.before}});
     }
   }
 
@@ -215,40 +200,52 @@ class HistoryReader {
   }
 
   // The deletions and the old content that the index newly stages against HEAD.
-  std::vector<PathAndId> other_staged_changes(const Entry& file, const git::Index& index) {
-    std::map<std::string, std::string> earlier;
-    for (auto& staged : index_in(file, Side::before).value_or(git::Index{}).entries)
-      earlier[std::move(staged.path)] = std::move(staged.id);
-    std::vector<PathAndId> changes;
+  std::vector<TrackedFile> other_staged_changes(const Entry& file, const git::Index& index) {
+    std::map<std::string, git::IndexEntry> earlier;
+    for (const auto& staged : index_in(file, Side::before).value_or(git::Index{}).entries)
+      earlier[staged.path] = staged;
+    std::vector<TrackedFile> changes;
     for (const git::IndexEntry& staged : index.entries) {
       const auto was = earlier.extract(staged.path);
-      if (!was || was.mapped() != staged.id) changes.push_back({staged.path, to_hex(staged.id)});
+      // In a sparse index, one entry that ends in a slash stands for all that is in its folder.
+      const bool is_folder = staged.path.ends_with('/');
+      for (auto at = earlier.lower_bound(staged.path);
+           is_folder && at != earlier.end() && at->first.starts_with(staged.path);)
+        at = earlier.erase(at);
+      for (auto folder = parent_of(staged.path); !was && !folder.empty() && folder != "/"; folder = parent_of(folder))
+        earlier.erase(cat(folder, '/'));
+      if (!staged.is_pending && (!was || was.mapped().staged != staged.staged))
+        changes.push_back(
+            {staged.path.substr(0, staged.path.size() - (is_folder ? 1 : 0)), to_hex(staged.id), staged.mode});
     }
-    for (const auto& [path, id] : earlier) changes.push_back({path, ""});
-    std::erase_if(changes, [&](const PathAndId& change) { return blobs_.contains(change.id); });
+    for (const auto& [path, was] : earlier) changes.push_back({path.substr(0, path.find_last_not_of('/') + 1)});
+    std::erase_if(changes, [&](const TrackedFile& change) { return blobs_.contains(change.id); });
     const std::string head = changes.empty() ? "" : committed_.tree_of_head(join_path(parent_of(file.path), "HEAD"));
-    std::erase_if(changes, [&](const PathAndId& change) { return committed_.id_at(head, change.path) == change.id; });
+    std::erase_if(changes, [&](const TrackedFile& change) { return committed_.holds(head, change); });
     return changes;
   }
 
   void flag_staged_in(const Entry& file, const git::Index& index) {
+    WorkingTree own(view_, file.root, std::string(parent_of(file.path)));
+    // A linked worktree that is the workspace has its git directory in a root of its own.
+    WorkingTree& tree = repository_.directory.empty() ? tree_ : own;
     std::deque<std::string> reasons;
-    for (const PathAndId& change : other_staged_changes(file, index)) {
-      if (working_tree_has(change, Side::before) && working_entry(change.path) == nullptr) continue;
+    for (const TrackedFile& change : other_staged_changes(file, index)) {
+      if (tree.has(change, Side::before) && tree.entry(change.path) == nullptr) continue;
       const std::string what = cat(change.id.empty() ? "the deletion of " : "", printable(change.path));
-      if (const Rule* rule = rule_holding(change.path)) {
+      if (const Rule* rule = rule_holding(tree, change.path)) {
         reasons.push_front(cat(what, ", which the rule ", rule->id, " holds"));
-      } else if (!working_tree_has(change, Side::after)) {
+      } else if (!tree.has(change, Side::after)) {
         reasons.push_back(cat(what, ", which the diff does not show"));
       }
     }
     for (const git::IndexEntry& staged : index.entries) {
       const auto blob = blobs_.find(to_hex(staged.id));
-      if (blob == blobs_.end() || seen_.contains({staged.path, blob->first})) continue;
-      const bool is_shown = shows(working_entry(staged.path), blob->second);
-      const auto before = is_shown ? std::nullopt : working_file(staged.path, Side::before);
+      if (staged.is_pending || blob == blobs_.end() || seen_.contains({staged.path, blob->first})) continue;
+      const bool is_shown = shows(tree, {staged.path, blob->first, staged.mode}, blob->second);
+      const auto before = is_shown ? std::nullopt : tree.read(staged.path, Side::before);
       if (before && measure_content(*before) == blob->second.content) continue;
-      if (const Rule* rule = rule_holding(staged.path)) {
+      if (const Rule* rule = rule_holding(tree, staged.path)) {
         reasons.push_front(cat(printable(staged.path), ", which the rule ", rule->id, " holds"));
       } else if (!is_shown) {
         reasons.push_back(cat(printable(staged.path), ", with content that the diff does not show"));
@@ -288,8 +285,7 @@ class HistoryReader {
   std::map<std::string, Blob> blobs_;
   std::set<std::pair<std::string, std::string>> seen_;
   std::set<Digest> shown_;
-  std::optional<std::uint32_t> tree_root_;
-  std::string tree_;
+  WorkingTree tree_{view_, repository_.root, repository_.directory};
 };
 
 }  // namespace

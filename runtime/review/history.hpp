@@ -21,8 +21,8 @@ struct CommittedFile {
 
   // For one that is not in the working tree.
   std::string_view remark() const {
-    return is_deleted ? "deleted by the commit, though the working tree has it"
-                      : "committed with content that the working tree does not have";
+    return is_deleted ? "deleted by the commit, which the diff does not show"
+                      : "committed with content or a mode that the diff does not show";
   }
 };
 

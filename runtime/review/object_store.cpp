@@ -27,20 +27,30 @@ std::string ObjectStore::loose_path(const std::string& id) const {
 
 std::list<ObjectStore::Packed>& ObjectStore::packs(std::size_t id_digits) {
   // Each of the host's takes two descriptors.
-  constexpr std::size_t most_packs = 128;
+  constexpr std::size_t most_kept_open = 128;
+  constexpr std::size_t most_changed = 512;
   if (packs_) return *packs_;
   packs_.emplace();
   const std::uint32_t root = repository_.root;
   const std::string folder = repository_.path_of("objects/pack");
+  std::size_t changed = 0;
   std::set<std::string> paths;
   for (const DirEntry& entry : view_.host(root).try_child(folder).list()) paths.insert(join_path(folder, entry.name));
   for (const Entry& entry : view_.entries_within(root, folder)) paths.insert(entry.path);
   for (const std::string& path : paths) {
-    if (!path.ends_with(".pack") || packs_->size() == most_packs || !S_ISREG(view_.mode_at(root, path, side_)))
+    // The workload could add any number.
+    if (!path.ends_with(".pack") || !S_ISREG(view_.mode_at(root, path, side_)) ||
+        (view_.entry_at(root, path) != nullptr && ++changed > most_changed))
       continue;
-    const git::ReadAt index = reader_at(view_, root, path.substr(0, path.rfind('.')) + ".idx", side_);
+    const auto reader = [&](const std::string& file) -> git::ReadAt {
+      if (packs_->size() < most_kept_open) return reader_at(view_, root, file, side_);
+      return [this, root, file](std::uint64_t offset, std::size_t length) {
+        return reader_at(view_, root, file, side_)(offset, length);
+      };
+    };
+    const git::ReadAt index = reader(path.substr(0, path.rfind('.')) + ".idx");
     const auto find = [index](std::string_view id) { return git::find_in_pack_index(index, id); };
-    packs_->push_back({index, git::Pack(reader_at(view_, root, path, side_), id_digits, find)});
+    packs_->push_back({index, git::Pack(reader(path), id_digits, find)});
   }
   return *packs_;
 }

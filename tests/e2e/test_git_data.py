@@ -28,7 +28,7 @@ def test_a_commit_that_deletes_or_restores_out_of_sight_is_named(repo):
     assert rules(repo.task("git mv deep moved; git rm -q a; git commit -qm open")) == set() and unshown(repo) == {}
     assert rules(repo.task(f"{RESTORE}; git rm -q --cached deep/keep; git commit -qm typo")) == {"committed"}
     assert unshown(repo) == {WORKFLOW: False, "deep/keep": True}
-    assert "deep/keep: deleted by the commit, though the working tree has it" in repo.remand("diff").stdout
+    assert "deep/keep: deleted by the commit, which the diff does not show" in repo.remand("diff").stdout
 
 
 def test_a_merge_answers_only_for_what_neither_parent_has(repo):
@@ -36,6 +36,46 @@ def test_a_merge_answers_only_for_what_neither_parent_has(repo):
     assert rules(repo.task("git merge -q side")) == set() and unshown(repo) == {}
     repo.task("git merge -q --no-commit side; git rm -q --cached deep/keep; git commit -qm merged")
     assert unshown(repo) == {"deep/keep": True}
+
+
+@pytest.mark.parametrize("parents", ["-p HEAD -p HEAD~", "-p HEAD~ -p HEAD", "-p HEAD~"])
+def test_a_choice_of_parents_does_not_hide_a_revert(repo, parents):
+    assert rules(repo.task(f"git update-ref HEAD $(git commit-tree HEAD~^{{tree}} {parents} -m tidy)")) == {"committed"}
+    assert unshown(repo) == {WORKFLOW: False}
+
+
+def test_modes_and_types_are_compared_too(repo):
+    repo.host("ln -s a link; git add link; git commit -qm link; git mv link moved")
+    assert rules(repo.task("chmod +x a; git commit -qam open")) == {"executable"} and unshown(repo) == {}
+    for change in ("--chmod=+x a", "--cacheinfo 120000,$(git rev-parse HEAD:a),a"):
+        repo.task(f"git update-index {change}; git commit -qm closed")
+        assert unshown(repo) == {"a": False}, change
+
+
+def test_a_submodule_is_compared_with_its_own_files(repo):
+    repo.host("git clone -q . ../inner; git -c protocol.file.allow=always submodule -q add ../inner sub")
+    repo.host("git commit -qm sub")
+    for script in ("git -C sub mv a b", "git -C sub rm -q a; git -C sub commit -qm open; git commit -qam follow"):
+        assert rules(repo.task(script)) == set(), script
+    assert all(made["files"] == [] for each in repo.json("diff")["repositories"] for made in each["commits"])
+    assert rules(repo.task(f"git -C sub rm -q --cached {WORKFLOW}")) == {"staged"}
+    repo.task("git update-index --cacheinfo 160000,$(git -C sub rev-parse HEAD~),sub; git commit -qm closed")
+    assert unshown(repo) == {"sub": False}
+
+
+def test_conflicts_sparse_folders_and_inner_worktrees_are_not_flagged(repo):
+    repo.host("git switch -qc side; echo side > a; git commit -qam side; git switch -q main")
+    repo.host("git worktree add -q --detach inner; echo main > a; git commit -qam main")
+    for script in ("git merge -q side || true", "touch n; git add -N n", "git -C inner cherry-pick -n side"):
+        assert rules(repo.task(script)) == set(), script
+    assert "staged" not in rules(repo.task("git sparse-checkout set --sparse-index deep"))
+
+
+def test_a_commit_is_found_in_any_of_many_packs(repo):
+    repo.host("git config gc.auto 0; for n in $(seq 140); do git commit -q --allow-empty -m $n; git repack -dq; done")
+    repo.host("cd .git/objects/pack; last=$(ls -t *.pack | head -1); for f in ${last%pack}*; do mv $f z$f; done")
+    assert rules(repo.task("git rm -q a; git commit -qm last")) == set()
+    repo.remand("apply")
 
 
 def test_what_is_staged_out_of_sight_is_flagged(repo):
