@@ -47,6 +47,7 @@ class StepWriter {
       if (make_room_for(path)) add(step::MakeFile{in_root(path), content});
     }
     for (const auto& file : facts_.late_files) write_late_file(file);
+    write_pins_and_terminals();
   }
 
  private:
@@ -107,9 +108,6 @@ class StepWriter {
       make_mount_point(path, S_IFCHR);
       bind_host(path, in_root(path), attributes);
     }
-    make_directories("/dev/pts");
-    add(step::MountFilesystem{
-        "devpts", {{"ptmxmode", "0666"}, {"mode", "0600"}, {"max", "256"}}, in_root("/dev/pts"), with_devices, ""});
     const std::vector<Link> links{{"/dev/ptmx", "pts/ptmx"},
                                   {"/dev/fd", "/proc/self/fd"},
                                   {"/dev/stdin", "/proc/self/fd/0"},
@@ -181,12 +179,12 @@ class StepWriter {
     if (outer == nullptr || outer->path == folder) return;
     if (outer->mode != MountMode::write_through && !plan_.keeps_on_disk(*outer)) return;
     pin_way_to(folder);
-    pin(folder);
+    pinned_.emplace(folder);
   }
 
   void write_grant(const Grant& grant) {
     make_mount_point(grant.path, grant.source.mode);
-    if (grant.reason == Reason::declared) pin_way_to(grant.path);
+    pin_way_to(grant.path);
     switch (grant.means) {
       case Means::memory:
         if (plan_.keeps_on_disk(grant)) return write_own(grant);
@@ -220,9 +218,13 @@ class StepWriter {
     });
   }
 
-  // A mount point cannot be renamed.
-  void pin(std::string_view folder) {
-    if (pinned_.emplace(folder).second) add(step::BindStaged{in_root(folder), in_root(folder), writable});
+  // A folder that is a mount point anywhere in the namespace cannot be renamed. Mounted in its own place, it would make
+  // renames into it fail with EXDEV. So the folders are stacked out of sight, each the mount point of the next.
+  void write_pins_and_terminals() {
+    make_directories("/dev/pts");
+    for (const std::string& folder : pinned_) add(step::BindStaged{in_root(folder), in_root("/dev/pts"), read_only});
+    add(step::MountFilesystem{
+        "devpts", {{"ptmxmode", "0666"}, {"mode", "0600"}, {"max", "256"}}, in_root("/dev/pts"), with_devices, ""});
   }
 
   void write_bind(const Grant& grant) {
@@ -235,7 +237,7 @@ class StepWriter {
       const std::string path = join_path(grant.path, name);
       // Otherwise the hidden path would move to where the next run does not hide it, and another could take its place.
       if (grant.mode == MountMode::write_through && entry.kind == MaskEntry::Kind::ancestor && hides_below(mask, name))
-        pin(path);
+        pinned_.insert(path);
       // The kernel guards a mount point only against the processes of its own mount namespace.
       if (entry.kind == MaskEntry::Kind::hidden && grant.mode == MountMode::write_through &&
           options_.nested_sandboxes && !options_.has_guest) {

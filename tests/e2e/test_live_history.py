@@ -180,7 +180,7 @@ for line in sys.stdin:
 def test_the_folders_above_the_workspace_stay_where_they_are(box, live):
     workspace = write(box.home / "src/deep/project/file", "old\n").parent
     live.start("-C", workspace)
-    live.sh("echo new > file; mkdir ~/other; mv ~/other ~/moved")
+    live.sh("echo new > file; mkdir ~/other; mv ~/other ~/moved; touch ~/one; ln ~/one ~/src/two")
     for folder in ("src", "src/deep"):
         assert "busy" in live.run(f"mv ~/{folder} ~/{folder}.old", status=1)["stderr"]
     live.remand("rewind")

@@ -26,7 +26,7 @@ def test_a_hidden_file_cannot_be_moved_to_where_the_next_run_sees_it(box, shared
 
 def test_a_read_only_folder_cannot_be_swapped_for_another(box, shared):
     write(shared / "a/locked/file")
-    script = f"cd {shared}; touch a/new; mv a b 2>/dev/null || echo stays"
+    script = f"cd {shared}; touch a/new; ln -f a/new linked; mv a b 2>/dev/null || echo stays"
     assert box.inside(script, manifest={"mounts": through(shared, {"path": shared / "a/locked"})}) == "stays\n"
     assert box.inside(script, manifest={"mounts": through(shared)}) == ""
 
