@@ -102,7 +102,8 @@ class JsonBuilder {
   }
 
   std::string_view hint_at(const char* last) const {
-    if (trim(text_).empty()) return " (the file is empty; the smallest valid one is {})";
+    if (trim(text_).empty())
+      return error_code_ == code::damaged ? " (it is empty)" : " (the file is empty; the smallest valid one is {})";
     const bool closes = *last == '}' || *last == ']';
     return closes && trim(text_.substr(0, last - text_.data())).ends_with(',') ? " (remove the trailing comma)" : "";
   }

@@ -28,12 +28,25 @@ std::string key_folder(const std::string& state, const std::string& key) {
   return cat(state, "/keys/", sha256_hex(key));
 }
 
+// One whose record is damaged has no known owner, and answers to its whole id, so that it can be discarded.
+bool answers_to(const SandboxFolder& folder, const std::string& name, const std::string& owner) try {
+  return folder.read(record_file_name).bytes("owner") == owner;
+} catch (const Error& error) {
+  if (error.code() != code::damaged || name != folder.id) throw;
+  return true;
+}
+
 }  // namespace
 
 Json SandboxFolder::read(const char* name) const {
   const auto text = dir.read(name);
   if (!text) return {};
-  Json content = Json::parse(*text, join_path(path, name), code::damaged);
+  Json content;
+  try {
+    content = Json::parse(*text, join_path(path, name), code::damaged);
+  } catch (const Error& error) {
+    fail(code::damaged, error.what(), "; `remand discard --id ", id, "` removes the sandbox");
+  }
   if (content["version"].integer() > state_format_version)
     fail(code::unsupported, "sandbox ", id, " was made by a newer remand");
   return content;
@@ -133,7 +146,7 @@ SandboxFolder Store::find_by_id(const std::string& prefix, const std::string& ow
   for (const auto& id : all_ids()) {
     const auto folder = !prefix.empty() && id.starts_with(prefix) ? open(id) : std::nullopt;
     if (!folder) continue;
-    const bool is_own = folder->read(record_file_name).bytes("owner") == owner;
+    const bool is_own = answers_to(*folder, prefix, owner);
     if (is_own) matches.push_back(id);
     is_anothers = is_anothers || !is_own;
   }

@@ -82,9 +82,9 @@ class Store {
   Strings all_ids() const;
   // Nothing when it has been removed.
   std::optional<SandboxFolder> open(const std::string& id) const;
+  std::optional<SandboxFolder> find_by_key(const std::string& key, const std::string& owner) const;
 
  private:
-  std::optional<SandboxFolder> find_by_key(const std::string& key, const std::string& owner) const;
   SandboxFolder find_by_id(const std::string& prefix, const std::string& owner) const;
 
   std::string path_;

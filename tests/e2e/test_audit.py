@@ -1,4 +1,5 @@
 """The signed log: what `audit verify` detects, and what it names."""
+import hashlib
 import json
 from pathlib import Path
 
@@ -120,12 +121,43 @@ def test_a_bundle_verifies_elsewhere_with_the_public_key_and_ties_everything_tog
 
 
 @pytest.mark.parametrize(
-    "name, old, new", [("sandbox.json", b'"hide":[]', b'"hide":["x"]'), ("contents.pack", b"three", b"seven")]
+    "name, old, new",
+    [
+        ("sandbox.json", b'"hide":[]', b'"hide":["x"]'),
+        ("sandbox.json", b'"manifest":', b'"gone":'),
+        ("contents.pack", b"three", b"seven"),
+    ],
 )
 def test_a_manifest_or_a_change_that_is_not_the_logged_one_is_found(box, name, old, new):
     path = Path(box.task(SCRIPT)["audit"]["path"]).with_name(name)
     path.write_bytes(path.read_bytes().replace(old, new))
     assert "in the log" in verify(box, status=1)["fault"]
+
+
+def test_other_changes_cannot_be_sealed_in_with_the_state_directorys_key(box):
+    public = make_key(box.root / "ci.pem")
+    first = Path(box.task(SCRIPT, "--signing-key", box.root / "ci.pem")["audit"]["path"]).parent
+    second = Path(box.task("echo other > file")["audit"]["path"]).parent
+    verify(box, first.name, "--public-key", public)
+    box.host(f"cp {second}/changes.list {second}/contents.pack {first}; rm {first}/ending.json")
+    assert "stored changes" in verify(box, first.name, "--public-key", public, status=1)["fault"]
+    box.remand("diff", first.name)
+    assert verify(box, first.name, "--public-key", public, status=1)["state"] == "unknown-signer"
+
+
+def test_an_unsigned_verdict_is_not_reported(box):
+    with box.spawn("remand", "run", "-c", "echo ready; read line") as run:
+        run.stdout.readline()
+        run.kill()
+    wait_until(lambda: verify(box)["state"] == "crashed")
+    (path,) = box.state.glob("sandboxes/*/audit.jsonl")
+    lines = path.read_bytes().splitlines()
+    for kind in ("stop", "review"):
+        record = {"seq": len(lines), "type": kind, "prev": hashlib.sha256(lines[-1]).hexdigest(), "digest": "ab"}
+        lines.append(json.dumps(record).encode())
+    store(path, lines)
+    report = verify(box)
+    assert (report["unsigned"], report["digest"], report["decisions"]) == (2, None, [])
 
 
 def test_another_sandboxs_log_does_not_pass(box):

@@ -18,29 +18,49 @@ struct Account {
   Json manifest;
   bool holds_manifest = false;
   Json stop;
+  // No `start` follows it.
+  bool is_stop_last = false;
+  // The first `start` or `stop` that none of the given keys has signed.
+  std::optional<std::int64_t> unvouched;
   std::map<std::string, std::size_t> counts;
   Json decisions = Json::array();
   bool holds_head = false;
 };
 
-Account read_account(const SandboxFolder& folder, const std::string& wanted_head) {
-  const Json own = folder.read(record_file_name)["manifest"];
-  Account account{.holds_manifest = own.is(Json::Kind::null)};
+// Empty when the record is not signed.
+std::string signer_of(const LogCheck& check, std::int64_t record) {
+  const auto& segments = check.segments;
+  const auto found =
+      std::partition_point(segments.begin(), segments.end(), [&](const Segment& any) { return any.end <= record; });
+  return found != segments.end() && found->first <= record ? found->key : "";
+}
+
+Account read_account(const SandboxFolder& folder, const LogCheck& check, const Strings& given,
+                     const std::string& wanted_head) {
+  const Json sandbox = folder.read(record_file_name);
+  const Json& own = sandbox["manifest"];
+  // The log of checks has none, and a bundle's was compared when it was unpacked.
+  const bool has_no_sandbox = !folder.dir.status_of(record_file_name);
+  Account account{.holds_manifest = has_no_sandbox};
   read_audit_log(folder.dir, [&](std::string_view line, const Json& record) {
     const std::string& type = record["type"].text();
     ++account.counts[type];
     if (record["manifest"].is(Json::Kind::object)) {
       account.manifest = record["manifest"];
-      account.holds_manifest =
-          account.manifest.dump() == own.dump() ||
-          (account.holds_manifest && (record.find("grant") != nullptr || own.is(Json::Kind::null)));
+      account.holds_manifest = account.manifest.dump() == own.dump() ||
+                               (account.holds_manifest && (record.find("grant") != nullptr || has_no_sandbox));
     }
-    if (type == "stop") account.stop = record;
+    const std::string signer = signer_of(check, record["seq"].integer());
+    if (type == "start" || type == "stop") {
+      account.is_stop_last = type == "stop" && !signer.empty();
+      if (!given.empty() && !contains(given, signer) && !account.unvouched) account.unvouched = record["seq"].integer();
+    }
+    if (type == "stop" && !signer.empty()) account.stop = record;
     // remand was killed before its first record, and so before any command could run.
     if (type == "stop" && record["seq"].integer() == 0 && record["changes"].integer() == 0)
       account.holds_manifest = record["outcome"].text() == "interrupted";
     if (!wanted_head.empty() && sha256_hex(line) == wanted_head) account.holds_head = true;
-    if (!contains({"review", "apply", "undo"}, type)) return;
+    if (signer.empty() || !contains({"review", "apply", "undo"}, type)) return;
     Json decision = Json::object();
     for (const char* key : {"seq", "type", "verdict", "outcome", "digest", "uid"}) {
       if (record.find(key) != nullptr) decision.set(key, record[key]);
@@ -52,7 +72,6 @@ Account read_account(const SandboxFolder& folder, const std::string& wanted_head
 
 std::optional<std::string> check_changes(const SandboxFolder& folder, const Json& stop) {
   const std::string& digest = stop["digest"].text();
-  if (folder.read(ending_file_name)["digest"].text() != digest) return "the sandbox's result is not the one in the log";
   try {
     const auto set = read_change_set(folder.dir);
     if (set ? set->digest != digest : stop["changes"].integer() != 0)
@@ -72,7 +91,10 @@ std::optional<std::string> check_ties(const SandboxFolder& folder, const std::st
                                       const Account& account) {
   if (check.segments.back().id != id) return cat("the log is that of ", check.segments.back().id);
   if (!account.holds_manifest) return "the sandbox's manifest is not the one in the log";
-  return check.has_ended ? check_changes(folder, account.stop) : std::nullopt;
+  if (check.has_ended && folder.read(ending_file_name)["digest"].text() != account.stop["digest"].text())
+    return "the sandbox's result is not the one in the log";
+  // Whoever swaps the changes can remove the result too.
+  return check.has_ended || account.is_stop_last ? check_changes(folder, account.stop) : std::nullopt;
 }
 
 std::string_view state_of(const SandboxFolder& folder, const LogCheck& check) {
@@ -138,11 +160,15 @@ int report_log_check(const Store& store, const SandboxFolder& folder, const std:
   for (const auto& path : arguments.values("--public-key")) given.push_back(read_public_key(path));
   const std::string wanted_head = lowercase(arguments.value("--head").value_or(""));
   Account account;
-  if (!check.fault) account = read_account(folder, wanted_head);
+  if (!check.fault) account = read_account(folder, check, given, wanted_head);
   if (!check.fault) check.fault = check_ties(folder, id, check, account);
   if (!check.fault && arguments.has("--head") && !account.holds_head)
     check.fault = cat("no record has the head ", wanted_head, ": the log was cut back, or is another");
-  const auto stranger = check.fault ? std::nullopt : check_signers(check, given, own_public_keys(store.path()));
+  auto stranger = check.fault ? std::nullopt : check_signers(check, given, own_public_keys(store.path()));
+  // The key that signs reviews lies beside the log, and must not vouch for other changes or another manifest.
+  if (!check.fault && !stranger && account.unvouched)
+    stranger =
+        cat("record ", *account.unvouched, " starts or ends a run, and no key given with --public-key has signed it");
 
   Json report = Json::object({{"id", id},
                               {"valid", !check.fault && !stranger},

@@ -68,9 +68,11 @@ int run_audit(const Arguments& given) {
         code::usage,
         "usage: remand audit [ID] | verify [ID|BUNDLE] [--public-key FILE] [--head SHA256] | key [--signing-key FILE]");
   const std::string operand = arguments.operands.empty() ? "" : arguments.operands[0];
-  if (verifies && (operand.find_first_of("/.") != std::string::npos || read_file(operand, 0)))
-    verify_bundle(operand, arguments);
+  if (verifies && read_file(operand, 0)) verify_bundle(operand, arguments);
   const Store store = open_store();
+  if (verifies && operand.find_first_of("/.") != std::string::npos &&
+      !store.find_by_key(operand, owner_from(arguments)))
+    verify_bundle(operand, arguments);
   const SandboxFolder folder = folder_from(store, arguments);
   if (verifies) return report_log_check(store, folder, folder.id, check_log(folder), arguments);
   show(folder, arguments.has("--json"));

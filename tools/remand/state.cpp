@@ -80,15 +80,21 @@ int run_ls(const Arguments& arguments) {
   return 0;
 }
 
+// Null when it is damaged.
+Json record_of(const SandboxFolder& folder) try { return folder.read(record_file_name); } catch (const Error& error) {
+  if (error.code() != code::damaged) throw;
+  return {};
+}
+
 int run_discard(const Arguments& arguments) {
   const SandboxSelector selector = selector_from(arguments);
   if (!selector.id) fail(code::usage, "name the sandbox to discard; `remand ls` lists them");
   const Store store = open_store();
   const SandboxFolder folder = store.find(selector);
-  const Json record = folder.read(record_file_name);
+  const Json record = record_of(folder);
   std::optional<KeyLock> key;
-  if (is_live(record)) {
-    key.emplace(store, record.bytes("key"), selector.owner);
+  if (is_live(record)) key.emplace(store, record.bytes("key"), selector.owner);
+  if (key || record.is(Json::Kind::null)) {
     // A sandbox whose files cannot be kept can still be thrown away.
     try {
       stop_sandbox(folder, "discard", Json::object());
