@@ -126,6 +126,7 @@ Manifest load_manifest(const ManifestRequest& request) {
   if (request.reference) {
     const Json reference(*request.reference);
     Loader(manifest, request.home).load(Field(reference, "the manifest"), base.folder);
+    manifest.workspace.is_named_by_file = !manifest.workspace.origin.empty();
   }
   for (const auto& given : request.overrides) apply_override(given, base, manifest);
   if (request.workspace) {

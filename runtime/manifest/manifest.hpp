@@ -45,6 +45,8 @@ struct Workspace {
   MountMode mode = MountMode::cow;
   // Where a manifest named it. Empty for the current directory and for -C.
   std::string origin;
+  // And that was a file, not the record of an earlier sandbox.
+  bool is_named_by_file = false;
 };
 
 // A file that the manifest was read from.

@@ -28,12 +28,22 @@ bool is_own(const std::string& path) {
   return is_found(::lstat(path.c_str(), &status) == 0, path) && status.st_uid == ::geteuid();
 }
 
+void add_repository_around(std::string folder, Strings& trees) {
+  for (; folder != "/"; folder = parent_of(folder)) {
+    if (exists(join_path(folder, ".git"))) return trees.push_back(folder);
+  }
+}
+
 Strings untrusted_trees(const Manifest& manifest, const std::string& current_directory) {
   Strings trees = trees_with_mode(manifest, MountMode::write_through);
   trees.insert(trees.begin(), real_path_so_far(manifest.workspace.path));
+  add_repository_around(trees.front(), trees);
   // Otherwise a repository's manifest could escape the check by naming some other workspace.
-  if (!manifest.workspace.origin.empty() && exists(join_path(current_directory, ".git")))
-    trees.push_back(current_directory);
+  if (!manifest.workspace.origin.empty()) add_repository_around(current_directory, trees);
+  for (const ManifestFile& file : manifest.workspace.is_named_by_file ? manifest.files : std::vector<ManifestFile>()) {
+    // A pipe lies in no folder.
+    if (!file.real_path.starts_with("/dev/")) add_repository_around(std::string(parent_of(file.real_path)), trees);
+  }
   return trees;
 }
 
@@ -94,7 +104,7 @@ void require_trust(const Manifest& manifest, const std::string& state_directory,
     for (const auto& tree : trees) {
       if (!is_reached_through(file, tree)) continue;
       fail(code::untrusted_manifest, printable(file.path), " lies inside ", printable(tree),
-           ", which the workspace or the workload controls, and this content is not trusted. Read it, then run `remand "
+           ", which a repository or the workload controls, and this content is not trusted. Read it, then run `remand "
            "trust ",
            printable_command({file.path}), "`, or pin it with --manifest-digest ", file.sha256);
     }

@@ -55,26 +55,48 @@ bool covers_secret(const Secret& wide, const Secret& narrow) {
          (wide.renews || !narrow.renews || !wide.ttl_ms);
 }
 
-// By real host path. A path that is shown twice has the further-reaching mode.
-using View = std::map<std::string, MountMode>;
+struct Shown {
+  std::string inside;
+  std::string source;
+  MountMode mode;
+};
+using View = std::vector<Shown>;
 
 View view_of(const Manifest& manifest) {
   View view;
-  const auto add = [&](const std::string& path, MountMode mode) {
-    MountMode& shown = view.emplace(real_path_so_far(path), mode).first->second;
-    if (reach_of(mode) > reach_of(shown)) shown = mode;
+  const auto add = [&](const std::string& path, const std::string& source, MountMode mode) {
+    view.push_back({real_path_so_far(path), real_path_so_far(source.empty() ? path : source), mode});
   };
-  if (!manifest.workspace.path.empty()) add(manifest.workspace.path, manifest.workspace.mode);
-  for (const Mount& mount : manifest.mounts) add(mount.source.empty() ? mount.path : mount.source, mount.mode);
+  if (!manifest.workspace.path.empty()) add(manifest.workspace.path, "", manifest.workspace.mode);
+  for (const Mount& mount : manifest.mounts) add(mount.path, mount.source, mount.mode);
   return view;
 }
 
+std::string moved(const std::string& path, const std::string& from, const std::string& to) {
+  return path == from ? to : join_path(to, relative_to(path, from));
+}
+
+// The furthest-reaching mode of a host path. A mount narrows another only where it covers it inside.
 std::optional<MountMode> mode_at(const View& view, const std::string& path) {
-  std::optional<MountMode> innermost;
-  for (const auto& [tree, mode] : view) {
-    if (is_within(path, tree)) innermost = mode;
+  std::optional<MountMode> widest;
+  for (const Shown& shown : view) {
+    if (!is_within(path, shown.source) || (widest && reach_of(*widest) >= reach_of(shown.mode))) continue;
+    const std::string place = moved(path, shown.source, shown.inside);
+    const auto covers = [&](const Shown& any) {
+      return is_below(any.inside, shown.inside) && is_within(place, any.inside);
+    };
+    if (std::none_of(view.begin(), view.end(), covers)) widest = shown.mode;
   }
-  return innermost;
+  return widest;
+}
+
+// The host paths at which the mode may change.
+void add_borders(const View& view, std::set<std::string>& paths) {
+  for (const Shown& outer : view) {
+    for (const Shown& inner : view) {
+      if (is_within(inner.inside, outer.inside)) paths.insert(moved(inner.inside, outer.inside, outer.source));
+    }
+  }
 }
 
 class Comparison {
@@ -126,9 +148,8 @@ class Comparison {
     const View now = view_of(after_);
     // The old paths too: dropping an `ro` mount uncovers the writable one around it.
     std::set<std::string> paths;
-    for (const View* view : {&old, &now}) {
-      for (const auto& [path, mode] : *view) paths.insert(path);
-    }
+    add_borders(old, paths);
+    add_borders(now, paths);
     for (const std::string& path : paths) {
       const auto was = mode_at(old, path);
       const auto is = mode_at(now, path);
@@ -141,8 +162,17 @@ class Comparison {
     for (const Device& device : after_.devices) {
       if (!covers_each(before_.devices, {device}, holds)) add("devices", "can use the device ", device.path);
     }
-    const auto includes = [](const std::string& wide, const std::string& narrow) {
-      return is_within(narrow, wide) || covers_pattern(wide, narrow);
+    // Within a workspace that has moved down, the same relative pattern names other files.
+    const bool has_moved = !before_.workspace.path.empty() && is_below(after_.workspace.path, before_.workspace.path);
+    const auto includes = [&](const std::string& wide, const std::string& narrow) {
+      const auto anchored = [&](const Manifest& side, const std::string& pattern) {
+        return has_moved && !pattern.starts_with('/') && !narrow.starts_with("**/")
+                   ? join_path(side.workspace.path, pattern)
+                   : pattern;
+      };
+      const std::string now_named = anchored(after_, wide);
+      const std::string was_named = anchored(before_, narrow);
+      return is_within(was_named, now_named) || covers_pattern(now_named, was_named);
     };
     for (const std::string& pattern : before_.hide) {
       if (!covers_each(after_.hide, {pattern}, includes)) add("hide", "can read ", pattern, ", which was hidden");

@@ -17,7 +17,7 @@ PolicyWatch::PolicyWatch(const Manifest& manifest, std::string state_directory)
 
 std::vector<PolicyFile> PolicyWatch::read_changed() const {
   std::vector<PolicyFile> files = in_force_;
-  Manifest to_vouch_for{.workspace = {manifest_.workspace.path}, .mounts = manifest_.mounts};
+  Manifest to_vouch_for{.workspace = manifest_.workspace, .mounts = manifest_.mounts};
   bool has_changed = false;
   for (PolicyFile& file : files) {
     // A pipe was read once, and has no more to give.

@@ -37,6 +37,12 @@ def test_the_riskiest_comes_first_and_the_threats_fit_the_manifest(box):
         ("mounts", ["/srv/a/b"], ["/srv/a"]),
         ("mounts", ["/srv/a"], [{"path": "/srv/a", "mode": "cow"}]),
         ("mounts", [{"path": "/srv", "mode": "cow"}, "/srv/a"], [{"path": "/srv", "mode": "cow"}]),
+        (
+            "mounts",
+            [{"path": "/srv", "mode": "cow"}, "/srv/a"],
+            [{"path": "/data", "source": "/srv", "mode": "cow"}, "/srv/a"],
+        ),
+        ("budgets", {}, {"idle": "8h"}),
         ("devices", ["/dev/dri/card0"], ["/dev/dri"]),
         ("hide", [".env*"], [".env"]),
         ("protect", ["deploy"], []),
@@ -53,6 +59,22 @@ def test_since_fails_for_a_widening_and_passes_for_the_reverse(box, key, narrow,
     old, new = (box.manifest({"egress": ["api.test"], key: value})[1] for value in (narrow, wide))
     assert {entry["key"] for entry in box.json("explain", "-m", new, "--since", old, status=1)["widened"]} == {key}
     assert box.remand("explain", "-m", old, "--since", new).stdout == "Nothing has widened.\n"
+
+
+def test_since_sees_a_pattern_that_a_moved_workspace_leaves_behind(box):
+    def since(pattern, **options):
+        old, new = (box.manifest({"workspace": path, "hide": [pattern]})[1] for path in ("/srv", "/srv/keys"))
+        return [entry["key"] for entry in box.json("explain", "-m", new, "--since", old, **options)["widened"]]
+
+    assert since("keys/a", status=1) == ["hide"] and since("**/a") == []
+
+
+def test_since_does_not_take_todays_files_for_those_of_a_piped_manifest(box):
+    box.write("team.json", '{"egress": ["*"]}')
+    box.write("remand.json", '{"extends": "./team.json"}')
+    since = "remand explain -m {0} --since <(cat {0})"
+    assert "team.json may have changed" in box.call("bash", "-c", since.format("remand.json"), status=1).stdout
+    box.call("bash", "-c", since.format("team.json"))
 
 
 def test_for_model_is_the_same_everywhere_and_starts_nothing(box):

@@ -106,6 +106,22 @@ def test_a_manifest_in_the_workspace_counts_only_when_named_and_trusted(box):
     assert box.task(read, "-m", file, status=125)["error"]["code"] == "untrusted_manifest"
 
 
+@pytest.mark.parametrize(
+    "folder, manifest",
+    [("pkg", {}), ("pkg", {"workspace": "pkg/src"}), ("../elsewhere", {"workspace": "../elsewhere"})],
+)
+def test_a_repositorys_manifest_needs_trust_wherever_its_workspace_is(box, folder, manifest):
+    for name in ("pkg/src/file", "../elsewhere/file"):
+        box.write(name)
+    file = box.write("remand.json", json.dumps(manifest))
+    run = f"cd {folder}; remand run -m {file} true"
+    box.host(run)
+    box.host("git init -q")
+    assert "is not trusted" in box.call("sh", "-c", run, status=125).stderr
+    box.remand("trust", file)
+    box.host(run)
+
+
 def test_the_workspace_cannot_choose_what_is_mounted(box):
     write(box.root / "private/canary")
     (box.workspace / "data").symlink_to("../private")

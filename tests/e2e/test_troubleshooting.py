@@ -28,6 +28,7 @@ remand run cat "$CANARY"
 remand run touch /usr/planted
 remand run unshare -U true
 remand run --timeout 50ms sleep 60
+git init -q ../r; git -C ../r hash-object -w --stdin < /dev/null; remand run -C ../r git clone . copy
 remand diff -C /usr
 echo 1 > file; remand run -c 'echo 2 > file'; echo 3 > file; remand apply
 remand review --reject; remand apply

@@ -161,3 +161,9 @@ def test_two_workspaces_cannot_pass_the_folder_above_off_as_a_repository(box):
     assert box.inside(f"cat {login} || :", cwd=own) == ""
     box.host(f"git init -q --bare {login.parent}")
     assert box.inside(f"cat {login}", cwd=own) == "canary"
+
+
+@pytest.mark.parametrize("snapshot, flags", [("overlay", "--no-hardlinks"), ("copy", "")])
+def test_a_repository_can_be_cloned_within_the_workspace(box, snapshot, flags):
+    box.repository({"a": "a\n"})
+    assert box.inside(f"git clone -q {flags} . copy; cat copy/a", manifest={"snapshot": snapshot}) == "a\n"

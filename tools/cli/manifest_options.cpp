@@ -76,7 +76,10 @@ void add_tier_of_environment(ManifestRequest& request) {
 
 Budgets default_budgets() {
   const Limits limits = limits_for({}, host_memory());
-  return {.memory_bytes = limits.memory_bytes, .processes = limits.processes, .connections = limits.connections};
+  Budgets defaults{
+      .memory_bytes = limits.memory_bytes, .processes = limits.processes, .connections = limits.connections};
+  defaults.idle_ms = limits.idle_ms;
+  return defaults;
 }
 
 Json context_from(const Arguments& arguments) {

@@ -108,7 +108,16 @@ int explain_since(const Arguments& arguments, const ManifestRequest& request) {
   earlier.is_history = true;
   Json list = Json::array();
   Strings lines;
-  for (const auto& [key, text] : find_widenings(load_manifest(earlier), load_manifest(request), default_budgets())) {
+  const Manifest old = load_manifest(earlier);
+  std::vector<Widening> widenings = find_widenings(old, load_manifest(request), default_budgets());
+  const bool is_piped = !old.files.empty() && !real_path(old.files[0].path);
+  for (std::size_t at = 1; is_piped && at < old.files.size(); ++at) {
+    const auto pins_it = [&](const PolicyFile& policy) { return policy.pin == old.files[at].sha256; };
+    if (std::none_of(old.policies.begin(), old.policies.end(), pins_it))
+      widenings.push_back({"files", cat(printable(old.files[at].path),
+                                        " may have changed: a piped manifest does not bring its old content")});
+  }
+  for (const auto& [key, text] : widenings) {
     list.push(Json::object({{"key", key}, {"text", text}}));
     lines.push_back(cat(key, ": ", text));
   }
