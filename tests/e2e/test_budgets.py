@@ -48,7 +48,9 @@ def test_memory(box, hog):
     result = overrun(box, MEMORY_HOGS[hog].format(mib=80, hold=HOLD), "memory", "48MiB")
     assert result["enforcement"]["memory"] == ("cgroup" if ON_CGROUP else "watchdog")
     assert result["usage"]["peak_memory_bytes"] >= 48 * MIB
-    fits = within(box, MEMORY_HOGS[hog].format(mib=32 if hog == "many processes" else 42, hold=200), memory="48MiB")
+    # In an emulator, the last of many processes starts long after the first.
+    mib, hold = (32, 3000) if hog == "many processes" else (42, 200)
+    fits = within(box, MEMORY_HOGS[hog].format(mib=mib, hold=hold), memory="48MiB")
     assert fits["usage"]["peak_memory_bytes"] >= by_tier(32, gvisor=16) * MIB
 
 
@@ -90,7 +92,7 @@ def test_cpu_time(box, script):
 
 def test_cpu_time_counts_work_and_not_waiting(box):
     # The probe reads its own clock, and a guest's goes on while the host runs something else.
-    assert within(box, "sleep 1; probe spin 700", cpu_time="1s")["usage"]["cpu_ms"] >= by_tier(690, gvisor=100)
+    assert within(box, "sleep 3; probe spin 700", cpu_time="3s")["usage"]["cpu_ms"] >= by_tier(690, gvisor=100)
 
 
 def test_cpus_holds_the_workload_to_its_share(box):

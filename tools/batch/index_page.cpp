@@ -154,8 +154,8 @@ BatchTally write_index(const Results& results, std::size_t pending) {
       "<!doctype html>\n<html lang=en><head><meta charset=utf-8>",
       "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; base-uri 'none'; form-action 'none'; ",
       "img-src data:; style-src 'sha256-", to_base64(from_hex(sha256_hex(index_style)).value()), "'\">\n",
-      "<meta name=viewport content='width=device-width, initial-scale=1'><link rel=icon href='data:,'>",
-      "<title>remand batch</title><style>", index_style, "</style></head><body>\n<h1>", describe(tally), "</h1>\n",
+      "<meta name=viewport content='width=device-width, initial-scale=1'><link rel=icon href='data:,'>", index_title,
+      "<style>", index_style, "</style></head><body>\n<h1>", describe(tally), "</h1>\n",
       "<p>To review a task, run <code>remand import BUNDLE</code> in its workspace, and then <code>remand diff</code>.",
       "</p>\n<table><thead><tr><th>Task<th>Status<th>Ending<th>Changes<th>Time<th>Bundle<th>Notes<tbody>\n");
   for (auto& part : parts) {

@@ -21,10 +21,13 @@ constexpr const char* work_folder_name = ".work";
 constexpr const char* results_lock_name = ".lock";
 
 // A batch replaces or removes these names. It makes its results first and removes them last, so they mark its folders.
+// So does its index, for whoever has deleted the results to run it all again.
 Dir claim_folder(const std::string& path) {
   Dir folder = Dir::create(path, 0777);
+  if (folder.status_of(results_file_name) || contains(folder.read(index_file_name, kibibyte).value_or(""), index_title))
+    return folder;
   for (const char* name : {bundles_folder_name, work_folder_name, index_file_name}) {
-    if (folder.status_of(name) && !folder.status_of(results_file_name))
+    if (folder.status_of(name))
       fail(code::usage, printable(join_path(path, name)), " is not a batch's, and would be changed; use another --out");
   }
   return folder;

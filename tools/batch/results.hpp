@@ -14,6 +14,7 @@ namespace remand {
 
 inline constexpr const char* results_file_name = "results.jsonl";
 inline constexpr const char* index_file_name = "index.html";
+inline constexpr const char* index_title = "<title>remand batch</title>";
 
 // Relative to the folder.
 std::string bundle_path_of(const Json& id);
