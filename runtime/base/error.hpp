@@ -24,6 +24,7 @@ inline constexpr std::string_view not_found = "not_found";
 inline constexpr std::string_view ambiguous = "ambiguous";
 inline constexpr std::string_view wrong_owner = "wrong_owner";
 inline constexpr std::string_view stopped = "stopped";
+inline constexpr std::string_view tripped = "tripped";
 inline constexpr std::string_view transport = "transport";
 inline constexpr std::string_view manifest_changed = "manifest_changed";
 inline constexpr std::string_view exists = "exists";

@@ -41,12 +41,13 @@ class TreeView {
   // Nothing for what is not a regular file, or is larger.
   std::optional<std::string> read(std::uint32_t root, std::string_view path, Side side,
                                   std::uint64_t limit = 8 * mebibyte) const;
+  // For a symlink.
+  std::string link_at(std::uint32_t root, std::string_view path, Side side) const;
   // Follows symlinks as the kernel would, but on paper and only within the root.
   Resolution resolve(std::uint32_t root, std::string_view folder, std::string_view path, Side side) const;
 
  private:
   const Entry* entry_on(Side side, std::uint32_t root, std::string_view path) const;
-  std::string link_at(std::uint32_t root, std::string_view path, Side side) const;
 
   const ChangeSet& set_;
   std::vector<Dir> hosts_;

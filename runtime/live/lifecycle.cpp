@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 
@@ -146,10 +147,21 @@ std::optional<Json> ask_or_lock(const SandboxFolder& folder, const Json& request
   return std::nullopt;
 }
 
+// The manifest has only the path of a profile.
+bool has_other_profile(const Json& record, const SyscallChoice& profile) {
+  if (!profile.text) return false;
+  const auto& files = record["manifest_files"].items();
+  return std::none_of(files.begin(), files.end(),
+                      [&](const Json& file) { return file["sha256"].text() == sha256_hex(*profile.text); });
+}
+
 Json resume(const Store& store, const Caller& caller, StartRequest request, SandboxFolder& folder) {
   Requester& requester = request.requester;
   Strings differences;
-  list_differences(folder.read(record_file_name)["manifest"], to_json(request.manifest), "", differences);
+  const Json record = folder.read(record_file_name);
+  list_differences(record["manifest"], to_json(request.manifest), "", differences);
+  if (has_other_profile(record, request.manifest.syscalls))
+    differences.push_back(cat("+ syscalls: the new content of ", printable(request.manifest.syscalls.name)));
   if (!differences.empty() && !request.updates)
     fail(code::manifest_changed, "sandbox ", printable(*requester.key),
          " has another manifest: ", join(differences, "; "), ". --update adopts this one, and keeps the files");
@@ -164,6 +176,10 @@ Json resume(const Store& store, const Caller& caller, StartRequest request, Sand
                                       {"signing_key", environment_value(signing_key_variable)}});
     if (auto answer = ask_or_lock(folder, attach)) return answer->set("outcome", "connected");
   }
+  if (request.respects_breakers && folder.read(ending_file_name)["tripped"].boolean())
+    fail(code::tripped, "sandbox ", printable(*requester.key),
+         " stopped under a breaker, which resuming would undo. The user can read `remand audit --id ", folder.id,
+         "`, and resume it with `remand start`");
   // Before the stop, so that a manifest that cannot be honoured costs no running sandbox.
   Blueprint blueprint = make_blueprint(std::move(request.manifest), caller, store, folder.id);
   if (!differences.empty()) {

@@ -14,6 +14,8 @@ struct StartRequest {
   bool updates = false;
   // For a clone: make its files, and leave it for a later start.
   bool stays_stopped = false;
+  // Refuse to resume it where that would undo a breaker.
+  bool respects_breakers = false;
 };
 
 struct CloneSource {

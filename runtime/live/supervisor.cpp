@@ -78,11 +78,14 @@ void Supervisor::stop(const Json& how) {
   // A mount point in the private home would be kept as a file of the sandbox's.
   if (how["reason"].text() != "failure") grants_.end_mounts("stopped");
   files_.reset();
+  const bool has_tripped =
+      workload_.stop_reason() || (sandbox_.oversight() != nullptr && sandbox_.oversight()->has_tripped());
   sandbox_.halt();
   if (how["reason"].text() == "discard") return;
   close_history(sandbox_.folder(), sandbox_.record());
   const SandboxFolder& folder = sandbox_.folder();
   Json ending = how;
+  if (has_tripped) ending.set("tripped", true);
   if (sandbox_.trace() != nullptr) ending.set("trace", sandbox_.trace()->describe());
   sandbox_.finish(ending.set("limits", to_json(sandbox_.blueprint().limits))
                       .set("enforcement", describe_enforcement(sandbox_.blueprint()))

@@ -84,7 +84,14 @@ std::string scalar_text(const Json& scalar) {
 }
 
 void Facts::add(const std::string& name, const Json& value) {
+  // Each name repeats those above it, so a small input could otherwise fill the log.
+  constexpr std::size_t most_fields = 4096;
+  constexpr std::size_t longest_name = 1024;
   if (value.is(Json::Kind::null)) return;
+  if (values.size() >= most_fields) fail(code::usage, "there are more than the limit of ", most_fields, " fields");
+  if (name.size() > longest_name)
+    fail(code::usage, "the name \"", printable(name.substr(0, 40)), "...\" is longer than the limit of ", longest_name,
+         " bytes");
   if (find(name) != nullptr) fail(code::usage, "the field \"", printable(name), "\" is given twice");
   if (value.is(Json::Kind::object)) {
     if (!name.empty()) values.push_back({name, Value::Shape::object});

@@ -92,6 +92,23 @@ PolicyRule read_rule(const Field& entry, std::int64_t priority) {
   return rule;
 }
 
+// A test of a field that the record never has would keep the breaker from tripping.
+void require_field_of(const std::string& event, const std::string& name, const Field& given) {
+  static const std::map<std::string_view, std::string_view> fields{
+      {"deny", "action target reason grant decision rule policy digest digests missing request retry_after_s shadow"},
+      {"exec", "program args argv path cwd by incomplete traceparent"},
+      {"resolve", "name query answer"},
+      {"connect", "connection host port address proxy inbound"},
+      {"request", "connection host port method path tls"},
+      {"secret", "event name identity connection host port method path"},
+      {"approval", "request action target rule policy digest answer by uid scope for note"},
+      {"budget", "budget limit used mechanism"}};
+  Strings known;
+  for (const auto word : words(fields.at(event))) known.emplace_back(word);
+  if (!is_common_field(name) && !contains(known, name.substr(0, name.find('.'))))
+    given.refuse(cat("a breaker on \"", event, "\" can test key, owner, context.NAME, ", join(known, ", ")));
+}
+
 Breaker read_breaker(const Field& entry) {
   static const Strings events{"deny", "exec", "resolve", "connect", "request", "secret", "approval", "budget"};
   entry.allow_keys({"id", "on", "when", "count", "within", "then", "reason"});
@@ -99,7 +116,10 @@ Breaker read_breaker(const Field& entry) {
                   .event = events[entry.require("on").one_of(events)],
                   .effect = static_cast<Breaker::Effect>(entry.require("then").one_of(effect_names()))};
   if (const auto when = entry.find("when")) {
-    for (const auto& [field, given] : when->members()) read_conditions(field, given, true, breaker.conditions);
+    for (const auto& [field, given] : when->members()) {
+      require_field_of(breaker.event, field, given);
+      read_conditions(field, given, true, breaker.conditions);
+    }
   }
   if (const auto count = entry.find("count")) breaker.count = count->integer(1, most_limit_count);
   if (const auto within = entry.find("within")) breaker.window_ms = read_span(*within);

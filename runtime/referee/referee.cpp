@@ -156,9 +156,13 @@ Ruling Referee::judge(const Action& action, std::uint64_t command, Charge charge
 
   const bool is_tool = action.kind == ActionKind::tool;
   const bool hides_detail = is_sensitive(action.kind == ActionKind::exec ? "args" : "path") || is_sensitive("command");
-  Json record =
-      Json::object({{"action", action.name()},
-                    {"target", (hides_detail ? action.subject() : action.target()).substr(0, longest_logged_target)}});
+  std::string target = (hides_detail ? action.subject() : action.target()).substr(0, longest_logged_target);
+  const Strings subjects{"program", "tool", "host", "port", "method"};
+  if (std::any_of(subjects.begin(), subjects.end(), [&](const std::string& field) {
+        return is_sensitive(field) && contains(own_fields(action.kind), field);
+      }))
+    target = cat("hmac-sha256:", hash_(action.subject()));
+  Json record = Json::object({{"action", action.name()}, {"target", target}});
   record.merge(ruling.record).set("context", loggable_context(action.facts));
   if (is_tool)
     record.set("input", fields_of(action.facts, false, [this](const Value& value) { return loggable(value); }));

@@ -209,7 +209,9 @@ def test_a_slow_host_gets_all_that_was_sent_before_the_exit(lab):
         received.append(len(connection.makefile("rb").read()))
 
     port = lab.serve(read_late)
-    lab.task(f"exec bash -c 'head -c 500000 /dev/zero >/dev/tcp/127.0.0.1/{port}'", manifest={"ports": {"host": [port]}})
+    lab.task(
+        f"exec bash -c 'head -c 500000 /dev/zero >/dev/tcp/127.0.0.1/{port}'", manifest={"ports": {"host": [port]}}
+    )
     has_ended.set()
     wait_until(lambda: received == [500000])
 

@@ -6,7 +6,7 @@ import stat
 import uuid
 
 import pytest
-from harness import PATIENCE, processes_with, snapshot, wait_until
+from harness import PATIENCE, processes_with, snapshot, wait_until, write
 
 pytest_plugins = ["live_fixtures"]
 
@@ -179,3 +179,29 @@ def test_root_gets_its_files_back(box, live, snapshot_kind):
     assert live.sh("echo more >> file; touch made/x /tmp/note late; cat file; stat -c %u made") == "one\nmore\n0\n"
     live.remand("apply")
     assert (box.workspace / "file").read_text() == "one\nmore\n"
+
+
+def test_an_edited_profile_counts_as_another_manifest(box, live):
+    profile = write(box.root / "profile.json", '{"extends": "default"}')
+    live.start(manifest={"syscalls": profile})
+    live.sh("mkdir a")
+    profile.write_text('{"extends": "default", "deny": ["mkdir", "mkdirat"]}')
+    assert live.start(status=125)["error"]["code"] == "manifest_changed"
+    live.start("--update")
+    live.run("mkdir b", status=1)
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_sandbox_whose_record_is_damaged_can_be_discarded(box, live, is_running):
+    id = live.start()["id"]
+    if not is_running:
+        live.remand("stop")
+    (box.state / "sandboxes" / id / "sandbox.json").write_text("")
+    assert f"remand discard --id {id}" in live.start(status=125)["error"]["message"]
+    box.remand("discard", "--id", id)
+    assert live.start()["outcome"] == "created"
+
+
+def test_a_key_that_looks_like_a_file_can_be_verified(box, lives):
+    lives("v1.2/main").start()
+    assert box.json("audit", "verify", "v1.2/main")["valid"]

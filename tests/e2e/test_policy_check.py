@@ -62,7 +62,23 @@ def test_a_bad_policy_is_an_error_and_no_decision(box, entry, complaint):
     assert complaint in done.stderr and done.stdout == ""
 
 
-@pytest.mark.parametrize("action", [[], {}, {"action": "tool"}, {**SMS, "context": {"a": 1}, "context.a": 2}])
+@pytest.mark.parametrize("when", [{"progam": "cat"}, {"command": "cat *"}])
+def test_a_breaker_that_could_never_trip_is_an_error(box, when):
+    file = policy(box, breakers=[{"id": "fuse", "on": "exec", "when": when, "then": "stop"}])
+    assert "program, args" in box.call(*check_line(file), status=125).stderr
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        [],
+        {},
+        {"action": "tool"},
+        {**SMS, "context": {"a": 1}, "context.a": 2},
+        {**SMS, "k" * 2000: {"a": 1}},
+        {**SMS, "args": dict.fromkeys(range(5000), 1)},
+    ],
+)
 def test_bad_input_is_an_error(box, action):
     assert (
         json.loads(box.call(*check_line(policy(box), action, "--json"), status=125).stdout)["error"]["code"] == "usage"
@@ -116,6 +132,7 @@ def test_sensitive_fields_are_hashed_everywhere(box):
     users = [record["context"]["user"] for record in records]
     assert users[0] == users[1] != users[2] and hashlib.sha256(b"ada-1815").hexdigest() not in users[0]
     assert (records[0]["context"]["tier"], records[0]["input"]["args.text"]) == ("1", "hi")
+    check(box, policy(box, sensitive=["host"]), {"action": "connect", "host": "ada-1815.test", "port": 443})
     stored = b"".join(bytes(path) + path.read_bytes() for path in box.state.rglob("*") if path.is_file())
     assert b"ada-1815" not in stored and b"555-0100" not in stored
 

@@ -223,6 +223,19 @@ def test_a_frozen_sandbox_stands_still_until_somebody_decides(live):
     assert live.changes() == {"a": "added"}
 
 
+@pytest.mark.parametrize("effect", ["stop", "isolate"])
+def test_an_agents_next_command_does_not_undo_a_breaker(live, effect):
+    box = live.box
+    live.start(manifest=under(box, rule("no", "deny", TOUCH), breakers=breaker(effect)))
+    env = {"REMAND_KEY": live.key, "REMAND_MANIFEST": str(live.manifest[1])}
+    live.remand("stop")
+    box.call("remand-sh", "touch a", env=env, status=126)
+    live.remand("stop")
+    assert "under a breaker" in box.call("remand-sh", "true", env=env, status=125).stderr
+    live.start()
+    box.call("remand-sh", "true", env=env)
+
+
 def test_a_breaker_drops_the_network_after_an_event(lab, site):
     fuse = breaker("isolate", on="exec", when={"program": "cat", "args": "customers.csv"})
     lab.write("customers.csv", "")
@@ -263,6 +276,18 @@ def test_a_reload_reaches_the_network(lab, site, live):
         ]
     finally:
         live.remand("discard")
+
+
+def test_a_reload_asks_for_the_same_trust_as_the_start(live):
+    box = live.box
+    file = write(box.root / "clone/rules.json", json.dumps({"rules": [rule("no", "deny", TOUCH)]}))
+    (file.parent / ".git").mkdir()
+    box.remand("trust", file)
+    live.start(manifest={"workspace": box.workspace, "policies": [file]})
+    file.write_text("{}")
+    live.run("touch a", status=126)
+    box.remand("trust", file)
+    live.run("touch a")
 
 
 def test_the_workload_cannot_rewrite_its_own_policy(live):

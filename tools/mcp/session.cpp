@@ -63,7 +63,10 @@ void Visit::start() {
     return line;
   };
   if (!settings.key && !session_.stopper_) session_.stopper_.emplace(settings.program, named("stop", {}));
-  const Json started = ask({.words = named("start", settings.start_options), .is_cancellable = false});
+  Strings words = named("start", settings.start_options);
+  // A new server is the user's doing, and a further call the model's.
+  if (!session_.id_.empty()) words.emplace_back("--unless-tripped");
+  const Json started = ask({.words = std::move(words), .is_cancellable = false});
   for (const auto& notice : started["notices"].texts()) say("warning: " + notice);
   const std::string& outcome = started["outcome"].text();
   const std::string earlier = std::exchange(session_.id_, started["id"].text());

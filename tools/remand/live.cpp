@@ -43,7 +43,12 @@ int run_start(const Arguments& arguments) {
     }
   }
   meet_demands(manifest, requester.context, requester.owner, requester.key);
-  return report(start_sandbox(store, caller, {std::move(manifest), requester, arguments.has("--update")}), arguments);
+  return report(start_sandbox(store, caller,
+                              {.manifest = std::move(manifest),
+                               .requester = requester,
+                               .updates = arguments.has("--update"),
+                               .respects_breakers = arguments.has("--unless-tripped")}),
+                arguments);
 }
 
 int run_clone(const Arguments& arguments) {
@@ -102,6 +107,7 @@ CommandLine start_line() {
           .options = with_manifest_options(
               {{"--key", "KEY", "Any string by which to find the sandbox again"},
                {"--update", "", "Adopt this manifest if the sandbox has another, and keep the files"},
+               {"--unless-tripped", "", "Refuse to resume a sandbox that stopped under a breaker"},
                json_option,
                quiet_option,
                context_option,

@@ -67,7 +67,7 @@ Choice choose_sandbox(const Store& store, const std::string& owner, const std::s
   const auto key = environment_value("REMAND_KEY");
   // An agent may choose the directory of a command, and must not choose the workspace that way.
   if (const auto named = environment_value("REMAND_WORKSPACE")) {
-    const auto workspace = named->starts_with('/') ? real_path(*named) : std::nullopt;
+    const auto workspace = named->starts_with('/') ? real_path(*named + "/.") : std::nullopt;
     if (!workspace)
       fail(code::usage, "REMAND_WORKSPACE takes the absolute path of a folder, not \"", printable(*named), '"');
     return {key.value_or("sh:" + *workspace), *workspace};
@@ -98,7 +98,7 @@ std::string start(const Choice& choice, const Store& store) {
   ::setenv("REMAND_STATE_DIR", store.path().c_str(), 1);
   const Fd nothing = file_in_memory();
   const Fd answer = file_in_memory();
-  ChildProcess({.argv = {launcher, "start", "--json", "--quiet", "--key=" + choice.key},
+  ChildProcess({.argv = {launcher, "start", "--json", "--quiet", "--unless-tripped", "--key=" + choice.key},
                 .environment = own_environment(),
                 .directory = choice.directory,
                 .input = nothing,

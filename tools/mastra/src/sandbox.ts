@@ -327,8 +327,8 @@ export class RemandSandbox extends MastraSandbox {
 
   #launch(key: string, updates = this.#options.updateManifest): Promise<Started> {
     const { words, call } = this.#grants.prepareStart();
-    const update = updates ? ["--update"] : [];
-    return this.#program.ask(["start", ...flag("--key", key), ...update, ...this.#settings.words, ...words], call);
+    const terms = ["--unless-tripped", ...(updates ? ["--update"] : [])];
+    return this.#program.ask(["start", ...flag("--key", key), ...terms, ...this.#settings.words, ...words], call);
   }
 
   async #startByKey(): Promise<Started> {
