@@ -108,7 +108,7 @@ class LivePathFinder {
   // A `tree` that is absolute lies outside the root, and so may the way from it.
   Resolution resolve(std::string_view tree, const std::string& path, Side side) const {
     const std::string expanded = home_.empty() ? path : expand_home(path, home_);
-    const Resolution to =
+    Resolution to =
         tree.starts_with('/') ? Resolution{true, from(tree, expanded)} : view_.resolve(root_, tree, expanded, side);
     if (!to.leaves_root || top_.empty()) return to;
     const std::string whole = from(top_, to.path);
