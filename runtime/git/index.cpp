@@ -28,7 +28,8 @@ std::optional<IndexEntry> read_entry(Reader& reader, std::uint32_t version, std:
   const std::uint32_t flags = reader.number(2);
   const std::uint32_t extended = (flags & has_extended_flags) != 0 ? reader.number(2) : 0;
   append(entry.staged, flags, ' ', extended);
-  entry.is_pending = (flags & stage_mask) != 0 || (extended & is_intent_to_add) != 0;
+  entry.is_unmerged = (flags & stage_mask) != 0;
+  entry.is_only_intended = (extended & is_intent_to_add) != 0;
   if (version == 4) {
     const std::uint32_t cut = reader.varint();
     if (cut > previous.size()) return std::nullopt;

@@ -18,8 +18,10 @@ struct IndexEntry {
   // In bytes, not in hex.
   std::string id;
   std::uint32_t mode;
-  // A side of a conflict, or a file that is only to be added. No commit takes it.
-  bool is_pending;
+  // One side of a conflict. Git refuses to commit until that is resolved.
+  bool is_unmerged;
+  // From `git add -N`. A commit leaves the path out.
+  bool is_only_intended;
 };
 
 struct Index {

@@ -176,9 +176,9 @@ Json resume(const Store& store, const Caller& caller, StartRequest request, Sand
                                       {"signing_key", environment_value(signing_key_variable)}});
     if (auto answer = ask_or_lock(folder, attach)) return answer->set("outcome", "connected");
   }
-  if (request.respects_breakers && folder.read(ending_file_name)["tripped"].boolean())
+  if (request.respects_breakers && folder.dir.status_of(tripped_file_name))
     fail(code::tripped, "sandbox ", printable(*requester.key),
-         " stopped under a breaker, which resuming would undo. The user can read `remand audit --id ", folder.id,
+         " is under a breaker, which a new start would undo. The user can read `remand audit --id ", folder.id,
          "`, and resume it with `remand start`");
   // Before the stop, so that a manifest that cannot be honoured costs no running sandbox.
   Blueprint blueprint = make_blueprint(std::move(request.manifest), caller, store, folder.id);
@@ -191,6 +191,7 @@ Json resume(const Store& store, const Caller& caller, StartRequest request, Sand
   }
   if (!has_ended(folder.read(ending_file_name))) run_in_child([&] { return end_interrupted(folder), std::string(); });
   requester.about.set("outcome", "recovered");
+  folder.dir.remove_tree(tripped_file_name);
   return launch_supervisor(store, std::move(blueprint), requester, folder)
       .set("outcome", "recovered")
       .set("update", differences);

@@ -78,14 +78,11 @@ void Supervisor::stop(const Json& how) {
   // A mount point in the private home would be kept as a file of the sandbox's.
   if (how["reason"].text() != "failure") grants_.end_mounts("stopped");
   files_.reset();
-  const bool has_tripped =
-      workload_.stop_reason() || (sandbox_.oversight() != nullptr && sandbox_.oversight()->has_tripped());
   sandbox_.halt();
   if (how["reason"].text() == "discard") return;
   close_history(sandbox_.folder(), sandbox_.record());
   const SandboxFolder& folder = sandbox_.folder();
   Json ending = how;
-  if (has_tripped) ending.set("tripped", true);
   if (sandbox_.trace() != nullptr) ending.set("trace", sandbox_.trace()->describe());
   sandbox_.finish(ending.set("limits", to_json(sandbox_.blueprint().limits))
                       .set("enforcement", describe_enforcement(sandbox_.blueprint()))
@@ -125,6 +122,14 @@ void Supervisor::check_folder(Waits& waits) {
   waits.limit(ending_ ? 0 : left_of(interval_ms, elapsed_ms() - folder_checked_ms_));
 }
 
+void Supervisor::note_breakers() {
+  const bool has_tripped =
+      workload_.stop_reason() || (sandbox_.oversight() != nullptr && sandbox_.oversight()->has_tripped());
+  if (std::exchange(has_tripped_, has_tripped) == has_tripped) return;
+  const Dir& folder = sandbox_.folder().dir;
+  has_tripped ? folder.replace(tripped_file_name, "") : folder.remove_tree(tripped_file_name);
+}
+
 void Supervisor::attend() {
   Waits waits;
   std::vector<Visitor> speaking;
@@ -142,6 +147,7 @@ void Supervisor::attend() {
   check_lifetime(waits);
   check_folder(waits);
   workload_.attend(std::move(waits));
+  note_breakers();
   if (const auto& reason = workload_.stop_reason(); reason && !ending_)
     ending_ = stopped_for("breaker").set("message", *reason);
 
@@ -234,7 +240,7 @@ Json Supervisor::describe_terms() {
                        {"traces", sandbox_.trace() != nullptr},
                        {"signing_key", environment_value(signing_key_variable)},
                        {"busy", workload_.is_busy()},
-                       {"tripped", sandbox_.oversight() != nullptr && sandbox_.oversight()->has_tripped()},
+                       {"tripped", has_tripped_},
                        {"left_ms", lifetime_ms ? Json(left_of(*lifetime_ms, elapsed_ms() - started_ms_)) : Json()}});
 }
 

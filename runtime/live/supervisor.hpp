@@ -19,6 +19,7 @@ class Supervisor {
 
  private:
   void attend();
+  void note_breakers();
   Visitor admit();
   void hear(const Visitor& visitor);
   // Null when the answer is not for now.
@@ -50,6 +51,7 @@ class Supervisor {
   std::uint64_t deaf_until_ms_ = 0;
   // The fields of the `stop` record, once there is a reason for one.
   std::optional<Json> ending_;
+  bool has_tripped_ = false;
 };
 
 }  // namespace remand

@@ -45,7 +45,7 @@ struct Workspace {
   MountMode mode = MountMode::cow;
   // Where a manifest named it. Empty for the current directory and for -C.
   std::string origin;
-  // And that was a file, not the record of an earlier sandbox.
+  // And that was a file, or may have been.
   bool is_named_by_file = false;
 };
 

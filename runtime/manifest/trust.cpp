@@ -28,21 +28,23 @@ bool is_own(const std::string& path) {
   return is_found(::lstat(path.c_str(), &status) == 0, path) && status.st_uid == ::geteuid();
 }
 
-void add_repository_around(std::string folder, Strings& trees) {
+// A repository that is the home is the user's own.
+void add_repositories_around(std::string folder, Strings& trees) {
   for (; folder != "/"; folder = parent_of(folder)) {
-    if (exists(join_path(folder, ".git"))) return trees.push_back(folder);
+    if (exists(join_path(folder, ".git")) && folder != real_path(environment_value("HOME").value_or("/")))
+      trees.push_back(folder);
   }
 }
 
 Strings untrusted_trees(const Manifest& manifest, const std::string& current_directory) {
   Strings trees = trees_with_mode(manifest, MountMode::write_through);
   trees.insert(trees.begin(), real_path_so_far(manifest.workspace.path));
-  add_repository_around(trees.front(), trees);
+  add_repositories_around(trees.front(), trees);
   // Otherwise a repository's manifest could escape the check by naming some other workspace.
-  if (!manifest.workspace.origin.empty()) add_repository_around(current_directory, trees);
+  if (!manifest.workspace.origin.empty()) add_repositories_around(current_directory, trees);
   for (const ManifestFile& file : manifest.workspace.is_named_by_file ? manifest.files : std::vector<ManifestFile>()) {
     // A pipe lies in no folder.
-    if (!file.real_path.starts_with("/dev/")) add_repository_around(std::string(parent_of(file.real_path)), trees);
+    if (!file.real_path.starts_with("/dev/")) add_repositories_around(std::string(parent_of(file.real_path)), trees);
   }
   return trees;
 }
@@ -95,8 +97,9 @@ void record_trust(const std::string& state_directory, const ManifestFile& file) 
 }
 
 void require_trust(const Manifest& manifest, const std::string& state_directory, const std::string& current_directory,
-                   const Strings& pinned_digests) {
-  const Strings pins = checked_pins(manifest, pinned_digests);
+                   const Strings& pinned_digests, const Strings& vouched_digests) {
+  Strings pins = checked_pins(manifest, pinned_digests);
+  pins.insert(pins.end(), vouched_digests.begin(), vouched_digests.end());
   if (manifest.files.empty()) return;
   const Strings trees = untrusted_trees(manifest, current_directory);
   for (const auto& file : manifest.files) {

@@ -12,7 +12,7 @@ void record_trust(const std::string& state_directory, const ManifestFile& file);
 // Throws for a file within reach of the workspace that is neither trusted nor pinned, and for a
 // pin that the manifest does not match.
 void require_trust(const Manifest& manifest, const std::string& state_directory, const std::string& current_directory,
-                   const Strings& pinned_digests);
+                   const Strings& pinned_digests, const Strings& vouched_digests = {});
 
 // The real paths of the workspace and the mounts that have this mode.
 Strings trees_with_mode(const Manifest& manifest, MountMode mode);

@@ -219,10 +219,16 @@ class StepWriter {
   }
 
   // A folder that is a mount point anywhere in the namespace cannot be renamed. Mounted in its own place, it would make
-  // renames into it fail with EXDEV. So the folders are stacked out of sight, each the mount point of the next.
+  // renames into it fail with EXDEV, so it becomes one out of sight, under the terminals. Each has a place of its own,
+  // because the kernel detaches what is on a folder that the host removes.
   void write_pins_and_terminals() {
     make_directories("/dev/pts");
-    for (const std::string& folder : pinned_) add(step::BindStaged{in_root(folder), in_root("/dev/pts"), read_only});
+    for (const std::string& folder : pinned_) {
+      const std::string place = in_root(cat("/dev/pts/", stage_name("pin")));
+      add(step::MakeDirectory{place});
+      add(step::BindStaged{in_root(folder), place, read_only});
+      cover(place, {MaskEntry::Kind::hidden, S_IFDIR, ""});
+    }
     add(step::MountFilesystem{
         "devpts", {{"ptmxmode", "0666"}, {"mode", "0600"}, {"max", "256"}}, in_root("/dev/pts"), with_devices, ""});
   }

@@ -96,7 +96,7 @@ class HistoryReader {
           objects_.unread.insert(objects_.files[commit.id]);
           return;
         }
-        if (!seen_.emplace(path, item.id).second) continue;
+        if (!seen_.emplace(path, item.id, item.mode).second) continue;
         if (item.is_tree()) folders.emplace_back(path, item.id);
         if (!item.is_tree() && blobs_.contains(item.id)) add_file(commit, {path, item.id, item.mode});
       }
@@ -159,7 +159,7 @@ class HistoryReader {
     if (!changes && !std::exchange(has_unread_commit_, true))
       history_.flags.push_back({commit.entry, {"git-unread", cat(name, " could not be compared with its parents")}});
     for (const TrackedFile& file : changes.value_or(std::vector<TrackedFile>())) {
-      if (blobs_.contains(file.id) || !seen_.emplace(file.path, cat(file.id, ' ', file.mode)).second) continue;
+      if (blobs_.contains(file.id) || !seen_.emplace(file.path, file.id, file.mode).second) continue;
       if (!tree_.has(file, Side::after)) commit.files.push_back({file.path, false, file.id.empty()});
       if (rule_holding(tree_, file.path) != nullptr && !tree_.has(file, Side::before))
         flag_if_held(commit.entry, cat(name, file.id.empty() ? " deletes " : " has ", printable(file.path)), file.path);
@@ -175,7 +175,8 @@ class HistoryReader {
     // The workload chooses the parents, and an old one takes a branch back without differing from any.
     for (const RefMove& ref : history_.refs) {
       const auto tip = by_id.find(ref.after);
-      if (tip != by_id.end() && ref.name.starts_with("refs/heads/") && git::is_object_id(ref.before))
+      if (tip != by_id.end() && (ref.name == "HEAD" || ref.name.starts_with("refs/heads/")) &&
+          git::is_object_id(ref.before))
         list_other_changes(*tip->second, {.tree = tip->second->commit.tree, .parents = {ref.before}});
     }
   }
@@ -212,11 +213,14 @@ class HistoryReader {
       for (auto at = earlier.lower_bound(staged.path);
            is_folder && at != earlier.end() && at->first.starts_with(staged.path);)
         at = earlier.erase(at);
-      for (auto folder = parent_of(staged.path); !was && !folder.empty() && folder != "/"; folder = parent_of(folder))
-        earlier.erase(cat(folder, '/'));
-      if (!staged.is_pending && (!was || was.mapped().staged != staged.staged))
-        changes.push_back(
-            {staged.path.substr(0, staged.path.size() - (is_folder ? 1 : 0)), to_hex(staged.id), staged.mode});
+      // Such an entry sorts just before what it stood for.
+      const auto next = earlier.lower_bound(staged.path);
+      if (next != earlier.begin() && std::prev(next)->first.ends_with('/') &&
+          staged.path.starts_with(std::prev(next)->first))
+        earlier.erase(std::prev(next));
+      if (staged.is_unmerged || (was && was.mapped().staged == staged.staged)) continue;
+      changes.push_back({staged.path.substr(0, staged.path.size() - (is_folder ? 1 : 0)),
+                         staged.is_only_intended ? "" : to_hex(staged.id), staged.mode});
     }
     for (const auto& [path, was] : earlier) changes.push_back({path.substr(0, path.find_last_not_of('/') + 1)});
     std::erase_if(changes, [&](const TrackedFile& change) { return blobs_.contains(change.id); });
@@ -241,7 +245,9 @@ class HistoryReader {
     }
     for (const git::IndexEntry& staged : index.entries) {
       const auto blob = blobs_.find(to_hex(staged.id));
-      if (staged.is_pending || blob == blobs_.end() || seen_.contains({staged.path, blob->first})) continue;
+      if (staged.is_unmerged || staged.is_only_intended || blob == blobs_.end() ||
+          seen_.contains({staged.path, blob->first, staged.mode}))
+        continue;
       const bool is_shown = shows(tree, {staged.path, blob->first, staged.mode}, blob->second);
       const auto before = is_shown ? std::nullopt : tree.read(staged.path, Side::before);
       if (before && measure_content(*before) == blob->second.content) continue;
@@ -283,7 +289,8 @@ class HistoryReader {
   std::map<std::string, git::Commit> commits_;
   std::map<std::string, std::vector<git::TreeEntry>> trees_;
   std::map<std::string, Blob> blobs_;
-  std::set<std::pair<std::string, std::string>> seen_;
+  // By path, id and mode.
+  std::set<std::tuple<std::string, std::string, std::uint32_t>> seen_;
   std::set<Digest> shown_;
   WorkingTree tree_{view_, repository_.root, repository_.directory};
 };

@@ -15,6 +15,11 @@ constexpr std::uint32_t submodule_mode = 0160000;
 }  // namespace
 
 WorkingTree::WorkingTree(const TreeView& view, std::uint32_t root, const std::string& git_directory) : view_(view) {
+  const auto settings =
+      git::parse_config(view.read(root, join_path(git_directory, "config"), Side::before, mebibyte).value_or(""))
+          .settings;
+  has_modes_ =
+      !contains({"false", "no", "off", "0"}, lowercase(git::config_value(settings, "core.filemode").value_or("")));
   const Strings& roots = view.set().roots;
   const auto workspace = std::find(roots.begin(), roots.end(), view.set().workspace);
   if (git_directory.empty() && workspace != roots.end()) {
@@ -56,7 +61,8 @@ mode_t WorkingTree::mode_of(const std::string& path, Side side) const {
 bool WorkingTree::has_mode(const TrackedFile& file, Side side) const {
   const mode_t mode = mode_of(file.path, side);
   if (S_ISDIR(mode)) return file.mode == submodule_mode;
-  return (mode & S_IFMT) == (file.mode & S_IFMT) && (!S_ISREG(mode) || (mode & S_IXUSR) == (file.mode & S_IXUSR));
+  return (mode & S_IFMT) == (file.mode & S_IFMT) &&
+         (!S_ISREG(mode) || !has_modes_ || (mode & S_IXUSR) == (file.mode & S_IXUSR));
 }
 
 std::optional<std::string> WorkingTree::id_of(const TrackedFile& file, Side side) const {

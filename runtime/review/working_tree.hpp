@@ -36,6 +36,8 @@ class WorkingTree {
   const TreeView& view_;
   std::optional<std::uint32_t> root_;
   std::string top_;
+  // False where the host has told git to ignore whether a file is executable.
+  bool has_modes_;
   // Any number of commits may name one large file.
   std::map<std::pair<std::string, Side>, std::optional<std::string>> ids_;
 };

@@ -16,6 +16,8 @@ inline constexpr std::int64_t state_format_version = 1;
 inline constexpr const char* record_file_name = "sandbox.json";
 // Written once the changes are sealed: how it ended.
 inline constexpr const char* ending_file_name = "ending.json";
+// There from when a breaker takes effect until the sandbox is resumed.
+inline constexpr const char* tripped_file_name = "tripped";
 // What has happened since: the verdict, and each apply that still stands.
 inline constexpr const char* ledger_file_name = "review.json";
 

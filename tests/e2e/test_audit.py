@@ -160,6 +160,21 @@ def test_an_unsigned_verdict_is_not_reported(box):
     assert (report["unsigned"], report["digest"], report["decisions"]) == (2, None, [])
 
 
+def test_only_a_start_gives_the_manifest(box):
+    with box.spawn("remand", "run", "-c", "echo ready; read line") as run:
+        run.stdout.readline()
+        run.kill()
+    wait_until(lambda: verify(box)["state"] == "crashed")
+    (path,) = box.state.glob("sandboxes/*/audit.jsonl")
+    sandbox = json.loads(path.with_name("sandbox.json").read_text())
+    sandbox["manifest"]["hide"] = ["forged"]
+    path.with_name("sandbox.json").write_text(json.dumps(sandbox))
+    lines = path.read_bytes().splitlines()
+    record = {"seq": len(lines), "type": "exit", "prev": hashlib.sha256(lines[-1]).hexdigest()}
+    store(path, [*lines, json.dumps({**record, "manifest": sandbox["manifest"]}).encode()])
+    assert "manifest is not the one" in verify(box, status=1)["fault"]
+
+
 def test_another_sandboxs_log_does_not_pass(box):
     first, second = (Path(box.task("true")["audit"]["path"]).parent for _ in range(2))
     box.host(f"cp {first}/* {second}")

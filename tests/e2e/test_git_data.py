@@ -52,6 +52,20 @@ def test_modes_and_types_are_compared_too(repo):
         assert unshown(repo) == {"a": False}, change
 
 
+def test_a_new_blob_with_two_modes_and_a_detached_head_are_compared(repo):
+    repo.task(
+        "echo b > a; git commit -qam one; git update-index --cacheinfo 120000,$(git rev-parse HEAD:a),a; git commit -qm two"
+    )
+    assert unshown(repo) == {"a": False}
+    repo.host("git switch -q --detach")
+    assert rules(repo.task("git update-ref HEAD $(git commit-tree HEAD~^{tree} -p HEAD~ -m tidy)")) == {"committed"}
+
+
+def test_a_mode_that_git_is_told_to_ignore_is_not_flagged(repo):
+    repo.host("git config core.fileMode false; git update-index --chmod=+x a; git commit -qm mode")
+    assert rules(repo.task("echo b >> a; git add a")) == set()
+
+
 def test_a_submodule_is_compared_with_its_own_files(repo):
     repo.host("git clone -q . ../inner; git -c protocol.file.allow=always submodule -q add ../inner sub")
     repo.host("git commit -qm sub")
@@ -81,7 +95,12 @@ def test_a_commit_is_found_in_any_of_many_packs(repo):
 def test_what_is_staged_out_of_sight_is_flagged(repo):
     for script in ("git rm -q a", "git mv a b", "git reset -q HEAD~"):
         assert rules(repo.task(script)) == set(), script
-    for script in (RESTORE, "git rm -q --cached a", "git update-index --split-index"):
+    for script in (
+        RESTORE,
+        "git rm -q --cached a",
+        "git rm -q --cached a; git add -N a",
+        "git update-index --split-index",
+    ):
         assert flags(repo.task(script)) == {".git/index": {"staged"}}, script
 
 

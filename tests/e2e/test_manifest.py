@@ -116,7 +116,7 @@ def test_a_repositorys_manifest_needs_trust_wherever_its_workspace_is(box, folde
     file = box.write("remand.json", json.dumps(manifest))
     run = f"cd {folder}; remand run -m {file} true"
     box.host(run)
-    box.host("git init -q")
+    box.host("git init -q; git init -q pkg")
     assert "is not trusted" in box.call("sh", "-c", run, status=125).stderr
     box.remand("trust", file)
     box.host(run)

@@ -1,6 +1,8 @@
 """Rules, approvals and breakers at work in a sandbox."""
 import hashlib
 import json
+import os
+import signal
 import time
 
 import pytest
@@ -236,6 +238,16 @@ def test_an_agents_next_command_does_not_undo_a_breaker(live, effect):
     box.call("remand-sh", "true", env=env)
 
 
+def test_nor_does_an_update_or_a_crash(live):
+    live.start(manifest=under(live.box, rule("no", "deny", TOUCH), breakers=breaker("isolate")))
+    supervisor = live.start("--unless-tripped", "--update", "--env", "A=1")["supervisor"]
+    live.run("touch a", status=126)
+    assert live.start("--unless-tripped", "--update", status=125)["error"]["code"] == "tripped"
+    os.kill(supervisor, signal.SIGKILL)
+    wait_until(lambda: live.status() == "interrupted")
+    assert live.start("--unless-tripped", "--env", "A=1", status=125)["error"]["code"] == "tripped"
+
+
 def test_a_breaker_drops_the_network_after_an_event(lab, site):
     fuse = breaker("isolate", on="exec", when={"program": "cat", "args": "customers.csv"})
     lab.write("customers.csv", "")
@@ -284,8 +296,16 @@ def test_a_reload_asks_for_the_same_trust_as_the_start(live):
     (file.parent / ".git").mkdir()
     box.remand("trust", file)
     live.start(manifest={"workspace": box.workspace, "policies": [file]})
+    live.remand("stop")
+    box.remand("clone", live.key, "--key", "twin", "--stopped", cwd=file.parent)
+    live.start()
     file.write_text("{}")
     live.run("touch a", status=126)
+    assert (
+        "not trusted"
+        in live.remand("grant", "--mount", f"{write(box.root / 'more/file').parent}:cow", status=125).stderr
+    )
+    assert "not trusted" in box.remand("clone", live.key, "--key", "other", status=125).stderr
     box.remand("trust", file)
     live.run("touch a")
 

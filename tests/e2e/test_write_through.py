@@ -24,6 +24,17 @@ def test_a_hidden_file_cannot_be_moved_to_where_the_next_run_sees_it(box, shared
     assert box.inside(script, manifest={"mounts": through(shared)}) == ""
 
 
+def test_one_folder_stays_pinned_when_the_host_removes_another(box, shared):
+    for name in "ab":
+        write(shared / name / "key")
+    manifest = box.manifest({"mounts": through(shared), "hide": [shared / "a/key", shared / "b/key"]})
+    script = f"echo up; read go; cd {shared}; mv b c 2>/dev/null || echo stays; ls /dev/pts"
+    with box.spawn("remand", "run", *manifest, "-c", script) as run:
+        run.stdout.readline()
+        box.host(f"rm -r {shared}/a")
+        assert run.communicate(b"\n")[0].split() == [b"stays", b"ptmx"]
+
+
 def test_a_read_only_folder_cannot_be_swapped_for_another(box, shared):
     write(shared / "a/locked/file")
     script = f"cd {shared}; touch a/new; ln -f a/new linked; mv a b 2>/dev/null || echo stays"

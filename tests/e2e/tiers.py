@@ -18,7 +18,7 @@ HOST_KERNEL_ONLY = {
         test_a_frozen_sandbox_stands_still test_a_breaker_drops_the_network test_a_live_sandbox_reloads
         test_the_workload_cannot_rewrite_its_own_policy test_a_flood_of_denials test_a_notify_command_that
         test_a_policy_judges_the_models_commands test_an_agents_next_command test_a_reload_asks_for_the_same
-        test_only_a_new_server_resumes
+        test_only_a_new_server_resumes test_nor_does_an_update_or_a_crash
     """,
     "--trace is refused": "[traced] -traced] test_trace_logs_each_access",
     "devices are refused": "test_a_device_is_there_only_when_granted",

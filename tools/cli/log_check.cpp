@@ -45,7 +45,7 @@ Account read_account(const SandboxFolder& folder, const LogCheck& check, const S
   read_audit_log(folder.dir, [&](std::string_view line, const Json& record) {
     const std::string& type = record["type"].text();
     ++account.counts[type];
-    if (record["manifest"].is(Json::Kind::object)) {
+    if (type == "start" && record["manifest"].is(Json::Kind::object)) {
       account.manifest = record["manifest"];
       account.holds_manifest = account.manifest.dump() == own.dump() ||
                                (account.holds_manifest && (record.find("grant") != nullptr || has_no_sandbox));

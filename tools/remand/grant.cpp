@@ -113,13 +113,7 @@ class Granting {
       fail(code::busy,
            "this grant takes a restart, which would undo a breaker; stop the sandbox and start it again first");
     const Json record = folder_.read(record_file_name);
-    Manifest to_vouch_for{.workspace = {manifest.workspace.path}, .mounts = manifest.mounts, .files = manifest.files};
-    // What the sandbox was started with has been vouched for then.
-    for (const Json& file : record["manifest_files"].items())
-      std::erase_if(to_vouch_for.files,
-                    [&](const ManifestFile& known) { return known.sha256 == file["sha256"].text(); });
-    require_trust(to_vouch_for, store_.path(), "/", {});
-    add_recorded_files(manifest, record);
+    adopt_recorded_files(manifest, record, store_.path());
     auto& lifetime_ms = manifest.budgets.lifetime_ms;
     if (terms["left_ms"].is(Json::Kind::integer) && fragment_["budgets"].find("lifetime") == nullptr)
       lifetime_ms = std::max<std::int64_t>(terms["left_ms"].integer(), 1);

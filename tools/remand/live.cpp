@@ -69,8 +69,7 @@ int run_clone(const Arguments& arguments) {
                           .default_budgets = default_budgets};
   add_tier_of_environment(request);
   Manifest manifest = load_manifest(request);
-  require_trust(manifest, store.path(), requester.directory, {});
-  add_recorded_files(manifest, record);
+  adopt_recorded_files(manifest, record, store.path());
   meet_demands(manifest, requester.context, requester.owner, requester.key);
   return report(clone_sandbox(store, caller, {std::move(manifest), requester, false, arguments.has("--stopped")},
                               {source, checkpoint}),
@@ -107,7 +106,7 @@ CommandLine start_line() {
           .options = with_manifest_options(
               {{"--key", "KEY", "Any string by which to find the sandbox again"},
                {"--update", "", "Adopt this manifest if the sandbox has another, and keep the files"},
-               {"--unless-tripped", "", "Refuse to resume a sandbox that stopped under a breaker"},
+               {"--unless-tripped", "", "Refuse to resume or update a sandbox that is under a breaker"},
                json_option,
                quiet_option,
                context_option,

@@ -86,8 +86,9 @@ Manifest manifest_for(const Json& record, const Arguments& arguments, const Call
     request.overrides.push_back({"the recorded isolation", Json::object({{"isolation", "gvisor"}})});
   if (!request.workspace) request.workspace = workspace_in(record);
   Manifest manifest = load_manifest(request);
-  require_trust(manifest, store.path(), request.current_directory, arguments.values("--manifest-digest"));
-  if (is_recorded) add_recorded_files(manifest, record);
+  const Strings pins = arguments.values("--manifest-digest");
+  if (is_recorded) adopt_recorded_files(manifest, record, store.path(), pins);
+  if (!is_recorded) require_trust(manifest, store.path(), request.current_directory, pins);
   return manifest;
 }
 

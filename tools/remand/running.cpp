@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "cli/helper.hpp"
 #include "cli/output.hpp"
+#include "manifest/trust.hpp"
 
 namespace remand {
 
@@ -14,7 +15,12 @@ Strings command_from(const Arguments& arguments, const Strings& operands) {
   return script ? Strings{"/bin/sh", "-c", *script} : operands;
 }
 
-void add_recorded_files(Manifest& manifest, const Json& record) {
+void adopt_recorded_files(Manifest& manifest, const Json& record, const std::string& state_directory,
+                          const Strings& pinned_digests) {
+  Strings vouched;
+  for (const Json& file : record["manifest_files"].items()) vouched.push_back(file["sha256"].text());
+  manifest.workspace.is_named_by_file = true;
+  require_trust(manifest, state_directory, "/", pinned_digests, vouched);
   for (const Json& file : record["manifest_files"].items())
     manifest.files.push_back({file.bytes("path"), file.bytes("path"), file["sha256"].text()});
 }

@@ -11,8 +11,10 @@ namespace remand {
 // From -c, or from the operands.
 Strings command_from(const Arguments& arguments, const Strings& operands);
 
-// The files that a recorded manifest was read from, so that changes to them are held as they were.
-void add_recorded_files(Manifest& manifest, const Json& record);
+// For a manifest that comes from a sandbox's record. Asks for trust in the files that have changed since, and adds
+// those that it was read from, so that changes to them are held as they were.
+void adopt_recorded_files(Manifest& manifest, const Json& record, const std::string& state_directory,
+                          const Strings& pinned_digests = {});
 
 // Empty, with errno set, on failure.
 Fd open_callers_file(const std::string& path, int flags);
