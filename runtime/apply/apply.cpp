@@ -136,13 +136,21 @@ std::vector<Fate> fates_so_far(const SandboxFolder& folder, const ChangeSet& set
   return fates;
 }
 
+std::string last_apply_token(const SandboxFolder& folder) {
+  const Json ledger = folder.read(ledger_file_name);
+  return ledger["applies"].items().empty() ? "" : ledger["applies"].items().back()["token"].text();
+}
+
 ApplyReport apply_changes(const Store& store, const SandboxFolder& folder, const SealedChanges& sealed,
-                          const Wishes& wishes, const Notify& notify) {
+                          const std::string& last_token, const Wishes& wishes, const Notify& notify) {
   const ChangeSet& set = sealed.set;
   ApplyReport report;
   if (set.entries.empty()) return report;
   const TreeLock lock(store, destinations_of(set), notify);
   lock_sandbox(folder);
+  // A live sandbox may have had newer files by then, and these would go over them.
+  if (last_apply_token(folder) != last_token)
+    return {.conflicts = {{"", "another apply or undo of this sandbox has come in between"}}, .was_overtaken = true};
   const Json ledger = folder.read(ledger_file_name);
   if (auto reason = verdict_against(ledger, set)) return {.conflicts = {{"", std::move(*reason)}}};
   remove_stray_receipts(folder, ledger);

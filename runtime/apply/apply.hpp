@@ -18,13 +18,19 @@ struct ApplyReport {
   std::size_t remaining = 0;
   // False when the host already had all that was asked for.
   bool changed_host = false;
+  // Another apply or undo of this sandbox came after the changes were read, so nothing was done.
+  bool was_overtaken = false;
 };
 
 // The entries that the applies so far have taken whole.
 std::vector<Fate> fates_so_far(const SandboxFolder& folder, const ChangeSet& set);
 
+// The token of the last apply that stands. Empty when there is none.
+std::string last_apply_token(const SandboxFolder& folder);
+
+// `last_token` is from before `sealed` was read.
 ApplyReport apply_changes(const Store& store, const SandboxFolder& folder, const SealedChanges& sealed,
-                          const Wishes& wishes, const Notify& notify);
+                          const std::string& last_token, const Wishes& wishes, const Notify& notify);
 
 struct UndoReport {
   std::vector<Conflict> conflicts;

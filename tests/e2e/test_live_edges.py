@@ -1,5 +1,6 @@
 """Where a live sandbox's history meets the host's edits, restarts, background work and the budgets."""
 import errno
+import fcntl
 import os
 import pty
 import signal
@@ -162,3 +163,19 @@ def test_a_disk_filler_takes_no_busy_bystander_with_it(live):
     live.sh("sleep 0.6")
     assert live.json("output", pid)["running"]
     assert live.run("head -c 4M /dev/zero > more", status=124)["budget"] == "disk"
+
+
+def test_an_apply_that_has_waited_does_not_bring_an_older_version(box, live):
+    live.start()
+    live.sh("echo half > file")
+    workspace = os.open(box.workspace, os.O_RDONLY)
+    fcntl.flock(workspace, fcntl.LOCK_EX)
+    late = box.spawn("remand", "apply", *live.naming)
+    assert b"waiting for another apply" in late.stderr.readline()
+    late.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, late.pid, os.WSTOPPED)
+    os.close(workspace)
+    live.sh("echo whole > file", "--apply")
+    late.send_signal(signal.SIGCONT)
+    late.communicate()
+    assert (late.returncode, (box.workspace / "file").read_text()) == (0, "whole\n")

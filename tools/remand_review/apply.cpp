@@ -126,11 +126,10 @@ void tell(const std::string& id, const ChangeSet& set, const ApplyReport& report
     say(cat(counted(report.remaining, "change"), " not applied yet"));
 }
 
-int run_apply(const Arguments& arguments) {
-  raise_descriptor_limit();
-  const Store store = open_store();
-  const SandboxFolder folder = choose_sandbox(store, arguments);
+// Nothing when it must be tried again, with the changes as they are now.
+std::optional<int> try_apply(const Store& store, const SandboxFolder& folder, const Arguments& arguments) {
   const bool is_interactive = arguments.has("--interactive");
+  const std::string last_token = last_apply_token(folder);
   const SealedChanges sealed = load_changes(folder, is_interactive ? Scrutiny::full : Scrutiny::holds_only);
   Wishes wishes{arguments.values("--only"), arguments.values("--allow-held")};
   ApplyReport report;
@@ -138,13 +137,23 @@ int run_apply(const Arguments& arguments) {
     check_wishes(sealed, wishes);
     const DiffStyle style{wants_colour(arguments, standard_error)};
     const bool goes_on = !is_interactive || interview(sealed, fates_so_far(folder, sealed.set), style, wishes);
-    if (goes_on) report = apply_changes(store, folder, sealed, wishes, say);
+    if (goes_on) report = apply_changes(store, folder, sealed, last_token, wishes, say);
+    if (report.was_overtaken && !is_interactive) return std::nullopt;
   } else {
     report.conflicts.push_back({"", cat("the change set is ", sealed.set.digest, ", not the one that --expect names")});
   }
   if (arguments.has("--json")) print_json(describe(folder.id, sealed.set, report));
   tell(folder.id, sealed.set, report, arguments.has("--quiet"));
   return status_of(report);
+}
+
+int run_apply(const Arguments& arguments) {
+  raise_descriptor_limit();
+  const Store store = open_store();
+  const SandboxFolder folder = choose_sandbox(store, arguments);
+  for (;; folder.unlock()) {
+    if (const auto status = try_apply(store, folder, arguments)) return *status;
+  }
 }
 
 SandboxFolder last_applied(const Store& store, const SandboxSelector& selector) {
