@@ -8,9 +8,14 @@ def rule(name, then, when, **more):
     return {"id": name, "when": when, "then": then, **more}
 
 
+def swap_in(file, text):
+    """A live sandbox may look at any moment, and would log a file that is half written."""
+    return write(file.with_suffix(".new"), text).replace(file)
+
+
 def policy(box, *rules, name="team", **more):
     content = {"version": 1, "name": name, "rules": rules, **more}
-    return write(box.root / f"{name}.json", json.dumps(content, default=str))
+    return swap_in(box.root / f"{name}.json", json.dumps(content, default=str))
 
 
 def waiting(box, count=1):

@@ -8,7 +8,7 @@ import time
 import pytest
 from harness import wait_until, write
 from lab import denied
-from rules import policy, rule, waiting
+from rules import policy, rule, swap_in, waiting
 from servers import echo
 from test_terminal import Terminal
 
@@ -266,7 +266,7 @@ def test_a_live_sandbox_reloads_and_keeps_the_last_good_policy(live, lives):
     policy(box, rule("no", "deny", TOUCH))
     live.run("touch a", status=126)
     pinned.run("touch a")
-    for damage in (lambda: file.write_text('{"rules": ['), file.unlink):
+    for damage in (lambda: swap_in(file, '{"rules": ['), file.unlink):
         damage()
         live.run("touch a", status=126)
     policy(box)
