@@ -53,9 +53,8 @@ def test_modes_and_types_are_compared_too(repo):
 
 
 def test_a_new_blob_with_two_modes_and_a_detached_head_are_compared(repo):
-    repo.task(
-        "echo b > a; git commit -qam one; git update-index --cacheinfo 120000,$(git rev-parse HEAD:a),a; git commit -qm two"
-    )
+    as_link = "git update-index --cacheinfo 120000,$(git rev-parse HEAD:a),a"
+    repo.task(f"echo b > a; git commit -qam one; {as_link}; git commit -qm two")
     assert unshown(repo) == {"a": False}
     repo.host("git switch -q --detach")
     assert rules(repo.task("git update-ref HEAD $(git commit-tree HEAD~^{tree} -p HEAD~ -m tidy)")) == {"committed"}
