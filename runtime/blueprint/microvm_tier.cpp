@@ -29,7 +29,7 @@ void fit_to_microvm(Blueprint& blueprint) {
   blueprint.guest_kernel = std::move(parts.kernel.path);
   blueprint.accelerator = obstacle.empty() ? "kvm" : "emulation";
   // A kernel sets up each page of its memory as it boots.
-  blueprint.most_default_memory_bytes = 4 * gibibyte;
+  blueprint.most_default_memory_bytes = (obstacle.empty() ? 4 : 2) * gibibyte;
   if (obstacle.empty()) {
     blueprint.guest_covers = "most bugs in the host's kernel: the workload has a virtual machine of its own, under KVM";
     blueprint.guest_leaves = "a bug in KVM, or one in QEMU or virtiofsd and then one in the host's kernel";

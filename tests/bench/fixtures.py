@@ -1,7 +1,9 @@
 """The trees and processes that the benchmarks measure."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,15 +11,52 @@ from pathlib import Path
 from typing import Iterator
 
 
-def fill(tree: Path, files: int) -> Path:
-    """A tree of small, distinct files, 500 to a folder."""
+def fill(tree: Path, files: int, per_folder: int = 500) -> Path:
+    """A tree of small, distinct files."""
     tree.mkdir(parents=True, exist_ok=True)
     for number in range(files):
-        folder = tree / f"d{number // 500}"
-        if number % 500 == 0:
+        folder = tree / f"d{number // per_folder}"
+        if number % per_folder == 0:
             folder.mkdir()
         (folder / f"f{number}.txt").write_text(f"line {number}\n" * 20)
     return tree
+
+
+def commit_all(tree: Path) -> Path:
+    # The pause keeps the index from being racily clean, which would have git read every file each time.
+    script = "git init -q; sleep 1; git add -A; git -c user.name=B -c user.email=b@b.test commit -qm all"
+    subprocess.run(["sh", "-ec", script], cwd=tree, check=True)
+    return tree
+
+
+def developers_home(home: Path) -> dict[str, str]:
+    """Lays out four toolchains and eight caches as their installers do. Returns the variables that select them."""
+    node = ".nvm/versions/node/v22.0.0"
+    programs = {
+        f"{node}/bin": "node",
+        f"{node}/lib/node_modules/npm/bin": "npm-cli.js npx-cli.js",
+        ".pyenv/shims": "python python3 pip",
+        ".pyenv/versions/3.12.0/bin": "python3",
+        ".cargo/bin": "rustup",
+        ".rustup/toolchains/stable/bin": "cargo rustc",
+        "go/bin": "gopls",
+        ".local/bin": "uv uvx",
+    }
+    for folder, names in programs.items():
+        (home / folder).mkdir(parents=True)
+        for name in names.split():
+            shutil.copy("/bin/true", home / folder / name)
+    for name in ("npm", "npx"):
+        (home / node / "bin" / name).symlink_to(f"../lib/node_modules/npm/bin/{name}-cli.js")
+    for name in ("cargo", "rustc"):
+        (home / ".cargo/bin" / name).symlink_to("rustup")
+    caches = ".cache/pip .cache/uv .cache/go-build .cache/node-gyp .npm .cargo/registry go/pkg/mod .m2/repository"
+    for cache in caches.split():
+        fill(home / cache, 100, per_folder=20)
+    (home / ".npm/_logs").mkdir()
+    (home / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@remand.test\n")
+    folders = [str(home / each) for each in (f"{node}/bin", ".pyenv/shims", ".cargo/bin", "go/bin", ".local/bin")]
+    return {"HOME": str(home), "PATH": ":".join([*folders, os.environ["PATH"]])}
 
 
 @contextmanager

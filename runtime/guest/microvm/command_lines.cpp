@@ -14,9 +14,13 @@ constexpr std::uint64_t translations_mebibytes = 64;
 std::string kernel_arguments(const MachineShape& shape) {
   // Only a panic is printed. It ends in a triple fault, on which QEMU exits. The init's own failure is one.
   std::string line = "console=ttyS0 quiet loglevel=1 panic=-1 oops=panic reboot=t pci=off cryptomgr.notests";
-  // On a busy host an emulated guest fails to time its counter, and takes its timer for broken.
-  if (shape.accelerator == Accelerator::emulation)
-    append(line, " mitigations=off no_timer_check tsc=reliable tsc_early_khz=", shape.counter_khz);
+  // There is no disk to ask the firmware about, and no device that needs 64 MiB of bounce buffers to be cleared.
+  line += " edd=off swiotlb=noforce";
+  if (shape.accelerator == Accelerator::emulation) {
+    line += " mitigations=off init_on_alloc=0 noreplace-smp";
+    // On a busy host an emulated guest fails to time its counter, and takes its timer for broken.
+    append(line, " no_timer_check tsc=reliable tsc_early_khz=", shape.counter_khz);
+  }
   return cat(line, " -- ", machine_role);
 }
 
@@ -41,7 +45,8 @@ Strings qemu_arguments(const MachineShape& shape) {
   const bool is_emulated = shape.accelerator == Accelerator::emulation;
   const std::string size = cat(shape.memory_bytes / mebibyte, 'M');
   const std::vector<std::pair<std::string, std::string>> options{
-      {"-machine", "microvm,memory-backend=memory,pcie=off,usb=off,rtc=off"},
+      // Linux looks for the clock whether or not there is one, and waits two seconds for one that is missing.
+      {"-machine", "microvm,memory-backend=memory,pcie=off,usb=off,rtc=on"},
       // One accelerator alone, since QEMU would go on to the next.
       {"-accel", is_emulated ? cat("tcg,tb-size=", translations_mebibytes) : "kvm"},
       // A guest gets no virtualisation of its own.
