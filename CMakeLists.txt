@@ -91,13 +91,16 @@ target_link_libraries(remand_cli PRIVATE CLI11::CLI11)
 # The one file that has CLI11's header, which takes longer to compile than the rest of its folder.
 set_source_files_properties(tools/cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-remand_program(compile_profiles tools/compile_profiles remand_syscalls)
-set_target_properties(compile_profiles PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+remand_program(compile_data tools/compile_data remand_syscalls)
+set_target_properties(compile_data PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
 set(profiles_source ${PROJECT_BINARY_DIR}/generated/profiles.cpp)
-add_custom_command(OUTPUT ${profiles_source} COMMAND compile_profiles ${profiles_source} DEPENDS compile_profiles)
+set(knowledge_source ${PROJECT_BINARY_DIR}/generated/knowledge.cpp)
+add_custom_command(OUTPUT ${profiles_source} ${knowledge_source}
+                   COMMAND compile_data ${profiles_source} ${knowledge_source} DEPENDS compile_data)
 target_sources(remand_blueprint PRIVATE ${profiles_source})
+target_sources(remand_host PRIVATE ${knowledge_source})
 # So that the linter needs nothing built.
-set_source_files_properties(${profiles_source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(${profiles_source} ${knowledge_source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 remand_program(remand tools/remand remand_cli -static-libstdc++ -static-libgcc)
 # Static, because a dynamic program would be loaded from the sandbox's root.

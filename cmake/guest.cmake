@@ -1,6 +1,6 @@
 # A guest kernel's first process. It is linked statically, because each system call of a loader is dear there, and
 # because the sandbox's root need not hold a C library.
-remand_library(runtime/guest remand_jail remand_budget)
+remand_library(runtime/guest remand_jail remand_budget remand_host)
 remand_program(remand-guest tools/remand_guest remand_jail Threads::Threads -static-pie)
 file(GLOB machine_sources CONFIGURE_DEPENDS tools/remand_guest/vm/*.cpp)
 target_sources(remand-guest PRIVATE ${machine_sources} runtime/guest/wire.cpp runtime/guest/microvm/tunnel.cpp

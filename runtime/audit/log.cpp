@@ -13,8 +13,7 @@ namespace remand {
 namespace {
 
 std::string state_directory_of(const Dir& folder) {
-  // Without the "..", before which realpath takes a link that it failed to read for a folder.
-  const auto path = real_path(cat("/proc/self/fd/", folder.number()));
+  const auto path = link_text(cat("/proc/self/fd/", folder.number()));
   if (!path) fail_errno("cannot find the audit log's key");
   return std::string(parent_of(parent_of(*path)));
 }
@@ -118,8 +117,16 @@ void AuditLog::queue(std::string_view type, const Json& fields) {
                                  {"type", type},
                                  {"id", sandbox_id_},
                                  {"prev", head_}});
-  // Before the fields, to stand first, and after them, because some fields come from another process.
-  const std::string line = Json(own).merge(redactions_.empty() ? fields : redacted(fields, false)).merge(own).dump();
+  const Json cleaned = redactions_.empty() ? Json() : redacted(fields, false);
+  const Json& shown = redactions_.empty() ? fields : cleaned;
+  std::string line = own.dump();
+  line.pop_back();
+  for (std::size_t at = 0; at < shown.keys().size(); ++at) {
+    // Some fields come from another process, which must not set the record's own.
+    if (own.find(shown.keys()[at]) == nullptr)
+      append(line, ',', Json(shown.keys()[at]).dump(), ':', shown.items()[at].dump());
+  }
+  line += '}';
   head_ = sha256_hex(line);
   append(queued_, line, '\n');
   bytes_added_ += line.size() + 1;

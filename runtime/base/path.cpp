@@ -17,8 +17,12 @@ bool name_matches(std::string_view pattern, std::string_view name) {
 }  // namespace
 
 std::string join_path(std::string_view directory, std::string_view name) {
-  const bool needs_slash = !directory.empty() && !name.empty() && !directory.ends_with('/');
-  return cat(directory, needs_slash ? "/" : "", name);
+  std::string path;
+  path.reserve(directory.size() + 1 + name.size());
+  path += directory;
+  if (!directory.empty() && !name.empty() && !directory.ends_with('/')) path += '/';
+  path += name;
+  return path;
 }
 
 std::string_view parent_of(std::string_view path) {
@@ -31,19 +35,22 @@ std::string_view name_of(std::string_view path) { return path.substr(path.rfind(
 
 std::string normalise_path(std::string_view absolute) {
   std::string out = "/";
+  out.reserve(absolute.size() + 1);
   for (const auto part : split(absolute, '/')) {
     if (part == "..") {
       out.resize(parent_of(out).size());
-    } else if (part != ".") {
-      out = join_path(out, part);
+    } else if (!part.empty() && part != ".") {
+      append(out, out.size() > 1 ? "/" : "", part);
     }
   }
   return out;
 }
 
 bool is_within(std::string_view path, std::string_view tree) {
-  return path.starts_with(tree) &&
-         (tree.empty() || tree == "/" || path.size() == tree.size() || path[tree.size()] == '/');
+  // The byte after the tree's name first, since that tells most paths apart at once.
+  return path.size() >= tree.size() &&
+         (path.size() == tree.size() || path[tree.size()] == '/' || tree.empty() || tree == "/") &&
+         path.starts_with(tree);
 }
 
 bool is_below(std::string_view path, std::string_view tree) {

@@ -16,6 +16,11 @@ unsigned char fold_byte(char letter) {
   return static_cast<unsigned char>(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
 }
 
+constexpr std::size_t longest_filtered_end = 3;
+
+// `key` is that of the bytes before this one. Those of starts begin at zero, and those of ends at one.
+std::size_t next_key(std::size_t key, char letter) { return (key * 157 + fold_byte(letter) * 43 + 11) % 4096; }
+
 bool is_control_byte(char letter) { return static_cast<unsigned char>(letter) < ' '; }
 
 bool is_folded_form(std::string_view folded, std::string_view text) {
@@ -40,13 +45,17 @@ std::string_view fault_at(std::string_view rest) {
   return {};
 }
 
-Strings pattern_parts(std::string_view pattern) {
-  Strings parts;
-  for (const auto part : split(pattern, '/')) {
-    const bool is_repeat = part == "**" && !parts.empty() && parts.back() == "**";
-    if (!part.empty() && part != "." && !is_repeat) parts.emplace_back(part);
-  }
+std::vector<std::string_view> pattern_pieces(std::string_view pattern) {
+  std::vector<std::string_view> parts = split(pattern, '/');
+  std::erase_if(parts, [](std::string_view part) { return part.empty() || part == "."; });
+  const auto is_repeat = [](std::string_view first, std::string_view next) { return first == "**" && next == "**"; };
+  parts.erase(std::unique(parts.begin(), parts.end(), is_repeat), parts.end());
   return parts;
+}
+
+Strings pattern_parts(std::string_view pattern) {
+  const auto pieces = pattern_pieces(pattern);
+  return {pieces.begin(), pieces.end()};
 }
 
 std::string_view without_trailing_blanks(std::string_view pattern) {
@@ -128,11 +137,13 @@ bool pattern_includes(std::string_view wide, std::string_view narrow) {
   return false;
 }
 
-PatternSet::Part::Part(std::string_view text)
-    : glob(text),
-      folded(lowercase(text)),
-      head(folded.substr(0, folded.find_first_of("*?[\\"))),
-      tail(folded.substr(folded.find_last_of("*?]\\") + 1)) {}
+PatternSet::Part::Part(std::string_view text) : glob(text), folded(lowercase(text)) {
+  const auto is_special = [](char letter) { return letter == '*' || letter == '?' || letter == '\\'; };
+  const auto ends_head = [&](char letter) { return is_special(letter) || letter == '['; };
+  const auto ends_tail = [&](char letter) { return is_special(letter) || letter == ']'; };
+  head.assign(folded.begin(), std::find_if(folded.begin(), folded.end(), ends_head));
+  tail.assign(std::find_if(folded.rbegin(), folded.rend(), ends_tail).base(), folded.end());
+}
 
 bool PatternSet::Part::fits_ends_of(std::string_view name) const {
   return name.size() >= std::max(head.size(), tail.size()) && is_folded_form(head, name.substr(0, head.size())) &&
@@ -150,45 +161,52 @@ bool PatternSet::Part::matches(const PathNames& path, std::size_t name) const {
 }
 
 PatternSet::PatternSet(const Strings& patterns) {
+  patterns_.reserve(patterns.size());
+  spellings_.reserve(patterns.size());
   for (const std::string& pattern : patterns) add(pattern);
 }
 
 void PatternSet::add(std::string_view pattern) {
   pattern = without_trailing_blanks(pattern);
-  Strings names = pattern_parts(pattern);
+  auto names = pattern_pieces(pattern);
   Pattern added{.is_anchored = is_anchored(pattern), .wants_directory = pattern.ends_with('/')};
   if (names.size() > 1 && names.front() == "**") {
     names.erase(names.begin());
     added.is_anchored = false;
   }
   if (names.empty()) return;
-  spellings_.push_back(join(names, "/"));
+  std::string& spelling = spellings_.emplace_back();
+  for (const std::string_view name : names) append(spelling, spelling.empty() ? "" : "/", name);
   // To cover all that a folder holds is to cover the folder.
   if (names.back() == "**" && names.size() > 1) {
     names.pop_back();
     added.wants_directory = true;
   }
   if (names.back() == "**") names.back() = "*";
-  for (const std::string& name : names) added.parts.emplace_back(name);
+  added.parts.reserve(names.size());
+  for (const std::string_view name : names) added.parts.emplace_back(name);
 
   const Part& last = added.parts.back();
-  if (!last.head.empty()) {
-    first_bytes_.set(fold_byte(last.head.front()));
-  } else if (!last.tail.empty()) {
-    last_bytes_.set(fold_byte(last.tail.back()));
-  } else {
-    first_bytes_.set();
-  }
+  const bool is_by_start = last.head.size() >= std::min(last.tail.size(), longest_filtered_end);
+  const std::string& bytes = is_by_start ? last.head : last.tail;
+  std::size_t key = is_by_start ? 0 : 1;
+  for (std::size_t at = 0; at < std::min(bytes.size(), longest_filtered_end); ++at)
+    key = next_key(key, bytes[is_by_start ? at : bytes.size() - 1 - at]);
+  ends_.set(key);
   patterns_.push_back(std::move(added));
 }
 
 bool PatternSet::may_end_in(std::string_view parent, std::string_view name) const {
-  return !name.empty() && (first_bytes_[fold_byte(name.front())] || last_bytes_[fold_byte(name.back())]) &&
-         std::any_of(patterns_.begin(), patterns_.end(), [&](const Pattern& pattern) {
-           const auto& parts = pattern.parts;
-           return parts.back().fits_ends_of(name) &&
-                  (parts.size() == 1 || parts[parts.size() - 2].fits_ends_of(parent));
-         });
+  bool passes_filter = ends_[0];
+  for (std::size_t at = 0, start = 0, end = 1; at < std::min(name.size(), longest_filtered_end); ++at) {
+    start = next_key(start, name[at]);
+    end = next_key(end, name[name.size() - 1 - at]);
+    passes_filter = passes_filter || ends_[start] || ends_[end];
+  }
+  return !name.empty() && passes_filter && std::any_of(patterns_.begin(), patterns_.end(), [&](const Pattern& pattern) {
+    const auto& parts = pattern.parts;
+    return parts.back().fits_ends_of(name) && (parts.size() == 1 || parts[parts.size() - 2].fits_ends_of(parent));
+  });
 }
 
 // The name at which a match of the path's first `names` starts. Only the latest `**` is ever revisited, which keeps a
@@ -218,7 +236,8 @@ std::optional<std::size_t> PatternSet::match_back(std::span<const Part> parts, b
 std::optional<std::size_t> PatternSet::match(const PathNames& path, std::size_t names, bool is_directory) const {
   if (!may_end_in(names > 1 ? path.names()[names - 2] : "", path.names()[names - 1])) return std::nullopt;
   for (const Pattern& pattern : patterns_) {
-    if (pattern.wants_directory && !is_directory) continue;
+    if ((pattern.wants_directory && !is_directory) || !pattern.parts.back().fits_ends_of(path.names()[names - 1]))
+      continue;
     if (const auto start = match_back(pattern.parts, pattern.is_anchored, path, names)) return path.offset_of(*start);
   }
   return std::nullopt;
@@ -229,7 +248,7 @@ bool PatternSet::matches(const PathNames& path, bool is_directory) const {
 }
 
 std::optional<std::size_t> PatternSet::find(const PathNames& path, bool is_directory) const {
-  for (std::size_t names = 1; names <= path.names().size(); ++names) {
+  for (std::size_t names = 1; !empty() && names <= path.names().size(); ++names) {
     if (const auto offset = match(path, names, is_directory || names < path.names().size())) return offset;
   }
   return std::nullopt;

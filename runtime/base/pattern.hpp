@@ -86,8 +86,8 @@ class PatternSet {
 
   std::vector<Pattern> patterns_;
   Strings spellings_;
-  std::bitset<256> first_bytes_;
-  std::bitset<256> last_bytes_;
+  // A filter over the few bytes that a name must start with, or else end with. Most names have none of its bits.
+  std::bitset<4096> ends_;
 };
 
 }  // namespace remand

@@ -43,6 +43,7 @@ std::string escape(std::string_view text, std::string_view kept) {
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
+  pieces.reserve(8);
   for (std::size_t end = 0; (end = text.find(separator)) != std::string_view::npos;) {
     pieces.push_back(text.substr(0, end));
     text.remove_prefix(end + 1);
@@ -102,9 +103,10 @@ std::optional<std::string> from_hex(std::string_view text) {
   if (text.size() % 2 != 0) return std::nullopt;
   std::string out(text.size() / 2, '\0');
   for (std::size_t i = 0; i < out.size(); ++i) {
-    const auto byte = parse_number(text.substr(2 * i, 2), 16);
-    if (!byte) return std::nullopt;
-    out[i] = static_cast<char>(*byte);
+    const char* const end = &text[2 * i] + 2;
+    unsigned char byte = 0;
+    if (std::from_chars(end - 2, end, byte, 16).ptr != end) return std::nullopt;
+    out[i] = static_cast<char>(byte);
   }
   return out;
 }

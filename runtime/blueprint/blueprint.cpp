@@ -3,7 +3,9 @@
 #include "base/digest.hpp"
 #include "base/error.hpp"
 #include "base/path.hpp"
+#include "blueprint/remembered_plan.hpp"
 #include "blueprint/tier.hpp"
+#include "host/locate.hpp"
 #include "host/survey.hpp"
 #include "image/guest_chroot.hpp"
 #include "image/survey.hpp"
@@ -14,34 +16,78 @@
 #include "trees/layers.hpp"
 
 namespace remand {
+namespace {
 
-Blueprint make_blueprint(Manifest manifest, const Caller& caller, const Store& store,
-                         const std::optional<std::string>& live_id) {
-  Blueprint blueprint{.id = live_id ? *live_id : random_hex(6), .manifest = std::move(manifest)};
+Blueprint begin_blueprint(Manifest manifest, const Caller& caller, const Store& store,
+                          const std::optional<std::string>& live_id) {
+  Blueprint blueprint{.id = live_id ? *live_id : random_hex(6),
+                      .state_directory = store.path(),
+                      .manifest = std::move(manifest),
+                      .facts = {.caller = caller}};
   if (live_id) blueprint.manifest.network.can_grow = true;
   const SyscallChoice& syscalls = blueprint.manifest.syscalls;
   blueprint.profile =
       syscalls.text ? compile_profile_file(*syscalls.text, syscalls.name) : shipped_profile(syscalls.name);
-  blueprint.facts = survey_host(blueprint.manifest, caller, store.path());
-  if (blueprint.manifest.image) survey_image(ImageStore(store.path()), blueprint.manifest, blueprint.facts);
   blueprint.options = {blueprint.manifest.snapshot, blueprint.profile.nested,
                        join_path(store.folder_path(blueprint.id), layers_folder_name), live_id.has_value()};
+  return blueprint;
+}
+
+void survey_and_plan(Blueprint& blueprint) {
+  const KnownPaths known_paths;
+  blueprint.facts = survey_host(blueprint.manifest, blueprint.facts.caller, blueprint.state_directory);
+  if (blueprint.manifest.image)
+    survey_image(ImageStore(blueprint.state_directory), blueprint.manifest, blueprint.facts);
   fit_to_tier(blueprint);
   // The loader complains of a library that it cannot find, and a nested sandbox need not show it.
   if (!blueprint.options.has_guest && !blueprint.profile.nested) provide_restarts(blueprint.facts);
   if (blueprint.options.has_guest) provide_guest_chroot(blueprint.facts);
   blueprint.plan = make_plan(blueprint.facts, blueprint.options);
+}
+
+void choose_limits(Blueprint& blueprint) {
   blueprint.limits = limits_for(blueprint.manifest.budgets, host_memory());
   Limits& limits = blueprint.limits;
   if (!blueprint.manifest.budgets.memory_bytes && blueprint.most_default_memory_bytes)
     limits.memory_bytes = std::min(limits.memory_bytes, *blueprint.most_default_memory_bytes);
   // A task's one command lasts as long as its sandbox.
-  if (!live_id && limits.lifetime_ms)
+  if (!blueprint.options.is_live && limits.lifetime_ms)
     limits.wall_ms = std::min(*limits.lifetime_ms, limits.wall_ms.value_or(UINT64_MAX));
   const Tier::Obstacle obstacle = tier_of(blueprint.manifest).to_cgroups;
   blueprint.cgroup = obstacle.empty() ? find_cgroup_offer() : CgroupOffer{.obstacle = std::string(obstacle)};
   if (!blueprint.cgroup) do_without_cgroup(blueprint, std::string(blueprint.cgroup.obstacle));
+}
+
+}  // namespace
+
+Blueprint make_blueprint(Manifest manifest, const Caller& caller, const Store& store,
+                         const std::optional<std::string>& live_id) {
+  Blueprint blueprint = begin_blueprint(std::move(manifest), caller, store, live_id);
+  survey_and_plan(blueprint);
+  choose_limits(blueprint);
   return blueprint;
+}
+
+Blueprint guess_blueprint(Manifest manifest, const Caller& caller, const Store& store) {
+  Blueprint blueprint = begin_blueprint(std::move(manifest), caller, store, std::nullopt);
+  // A guest's programs are chosen by the survey, and init inherits them.
+  if (tier_of(blueprint.manifest).make_guest == nullptr) blueprint.memory_key = key_for_plan_of(blueprint.manifest);
+  blueprint.is_guess = recall_plan(blueprint);
+  if (!blueprint.is_guess) survey_and_plan(blueprint);
+  choose_limits(blueprint);
+  return blueprint;
+}
+
+bool check_guess(Blueprint& blueprint) {
+  const std::string guess = jail_form_of(blueprint.plan);
+  const std::vector<Warning> of_limits = std::move(blueprint.facts.warnings);
+  survey_and_plan(blueprint);
+  for (auto* warnings : {&blueprint.facts.warnings, &blueprint.plan.warnings})
+    warnings->insert(warnings->end(), of_limits.begin(), of_limits.end());
+  blueprint.is_guess = false;
+  const bool was_right = jail_form_of(blueprint.plan) == guess;
+  if (was_right) blueprint.memory_key.clear();
+  return was_right;
 }
 
 void do_without_cgroup(Blueprint& blueprint, const std::string& obstacle) {

@@ -47,8 +47,10 @@ std::unique_ptr<Guest> make_microvm_guest(const Blueprint& blueprint) {
   ::sched_getaffinity(0, sizeof allowed, &allowed);
   const MachineShape shape = shape_machine(blueprint.accelerator == "kvm" ? Accelerator::kvm : Accelerator::emulation,
                                            blueprint.limits, CPU_COUNT(&allowed));
+  MachineParts parts = find_machine_parts(blueprint.facts, blueprint.guest_kernel);
+  parts.initramfs = kept_initramfs(parts.kernel, parts.init, blueprint.state_directory);
   return std::make_unique<Guest>(
-      make_microvm(find_machine_parts(blueprint.facts, blueprint.guest_kernel), shape,
+      make_microvm(std::move(parts), shape,
                    {kernel_filter(shipped_profile("nested")), shipped_profile("default").program}),
       blueprint.plan, blueprint.limits, guest_filter(blueprint.plan, blueprint.profile));
 }

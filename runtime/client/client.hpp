@@ -24,11 +24,13 @@ struct StartRequest {
   bool respects_breakers = false;
 };
 
-// These three return once the supervisor listens, in a process of its own. This process must have one thread.
+// These return once the supervisor listens, in a process of its own. This process must have one thread.
 // Connects to the sandbox with the requester's key, recovers it, or creates it.
 Started start_sandbox(StartRequest request);
-// The same for a sandbox that exists. A task that has ended becomes a live sandbox with its changes, and with the
-// requester's key or else its id as the key.
+// Only the first of those. Nothing unless that sandbox is running, with this manifest.
+std::optional<Started> attach_to_sandbox(StartRequest request);
+// As `start_sandbox`, for a sandbox that exists. A task that has ended becomes a live sandbox with its changes, and
+// with the requester's key or else its id as the key.
 Started reopen_sandbox(StartRequest request, SandboxFolder folder);
 // Without a checkpoint, it gets the files as they are now.
 Started clone_sandbox(StartRequest request, const SandboxFolder& source, const std::optional<std::string>& checkpoint);
@@ -42,6 +44,9 @@ struct TaskOptions {
   std::function<void()> on_halt;
   // For the command alone, so no record has their values.
   Strings environment;
+  // Somebody waits for this one task. Its jail is built on a guess where there is one, and its layers are left in the
+  // store's trash, which the caller empties.
+  bool is_awaited = false;
 };
 
 // remand has failed after a task's command may have run. The sandbox keeps what it wrote.

@@ -12,6 +12,7 @@
 #include "client/client.hpp"
 #include "client/images.hpp"
 #include "client/manifest_differences.hpp"
+#include "store/trash.hpp"
 #include "supervisor/supervisor.hpp"
 #include "trees/layers.hpp"
 
@@ -37,6 +38,7 @@ void detach_from_caller() {
     starter.send(supervisor.describe());
     starter = {};
     supervisor.serve();
+    empty_trash(request.store);
   } catch (const std::exception& error) {
     starter.refuse(error);
   }
@@ -69,7 +71,7 @@ Started launch_supervisor(StartRequest& request, Blueprint blueprint, SandboxFol
 }
 
 // Takes the request's manifest.
-Blueprint blueprint_for(StartRequest& request, const std::optional<std::string>& live_id) {
+Blueprint blueprint_for(StartRequest& request, const std::string& live_id) {
   request.manifest.owner = request.requester.owner;
   return make_blueprint(std::move(request.manifest), request.caller, request.store, live_id);
 }
@@ -132,6 +134,10 @@ void make_live(const SandboxFolder& task, const KeyLock& key, const Requester& r
   task.save(record);
 }
 
+request::Attach attachment_of(const Requester& requester) {
+  return {requester.about, requester.context, requester.traces, environment_value(signing_key_variable)};
+}
+
 Started resume(StartRequest request, SandboxFolder& folder, const KeyLock& key) {
   Requester& requester = request.requester;
   const SandboxRecord record = folder.record();
@@ -141,9 +147,7 @@ Started resume(StartRequest request, SandboxFolder& folder, const KeyLock& key) 
   if (differences.empty() || !record.is_live()) {
     if (!differences.empty() && !folder.ending().has_ended() && folder.is_locked_by_another())
       fail(code::busy, "the task ", folder.id, " is still running, and an update would end its command");
-    const request::Attach attach{requester.about, requester.context, requester.traces,
-                                 environment_value(signing_key_variable)};
-    if (auto started = client.ask_or_lock(attach)) return std::move(*started);
+    if (auto started = client.ask_or_lock(attachment_of(requester))) return std::move(*started);
   }
   if (request.respects_breakers && folder.dir.status_of(tripped_file_name))
     fail(code::tripped, "sandbox ", printable(record.key.value_or(record.id)),
@@ -193,6 +197,19 @@ Started start_sandbox(StartRequest request) {
   return create(std::move(request), key, {});
 }
 
+std::optional<Started> attach_to_sandbox(StartRequest request) try {
+  meet_demands(request.manifest, request.requester);
+  const auto folder = request.store.find_by_key(request.requester.key.value_or(""), request.requester.owner);
+  if (!folder) return std::nullopt;
+  const SandboxRecord record = folder->record();
+  keep_recorded_digest(record, request.manifest);
+  if (!accepted_differences(request, record).empty()) return std::nullopt;
+  return Client(*folder).ask(attachment_of(request.requester));
+} catch (const Error&) {
+  // A start meets the same obstacle, and deals with it.
+  return std::nullopt;
+}
+
 Started reopen_sandbox(StartRequest request, SandboxFolder folder) {
   const SandboxRecord record = folder.record();
   if (record.imported)
@@ -238,14 +255,16 @@ CommandReport run_task(StartRequest request, const TaskOptions& options) {
   meet_demands(request.manifest, request.requester);
   const Store& store = request.store;
   const ImageLease image = prepare_image(request);
-  Blueprint blueprint = blueprint_for(request, std::nullopt);
+  request.manifest.owner = request.requester.owner;
+  Blueprint blueprint = options.is_awaited ? guess_blueprint(std::move(request.manifest), request.caller, store)
+                                           : make_blueprint(std::move(request.manifest), request.caller, store);
   const std::string id = blueprint.id;
   std::optional<Supervisor> supervisor;
   try {
     supervisor.emplace(store, std::move(blueprint), request.requester);
     if (options.on_start) options.on_start(supervisor->sandbox().blueprint());
     return supervisor->run({.argv = request.requester.command, .environment = options.environment}, options.captures,
-                           options.on_halt);
+                           options.on_halt, options.is_awaited);
   } catch (const Error& error) {
     if (supervisor && supervisor->may_have_run()) throw TaskError(error, id);
     supervisor.reset();

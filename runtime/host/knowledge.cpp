@@ -1,68 +1,17 @@
 #include "host/knowledge.hpp"
 
 #include "base/embedded.hpp"
-#include "base/error.hpp"
-#include "base/formats/field.hpp"
-#include "base/formats/form.hpp"
+#include "base/formats/packed.hpp"
 #include "base/path.hpp"
+#include "host/knowledge_fields.hpp"
 
 namespace remand {
-
-void fields(Form& form, Leftovers& known) {
-  form.field("hidden", known.hidden).field("masked", known.masked).field("only", known.only);
-}
-
-void fields(Form& form, KnownFolder& known) {
-  form.field("usual", known.usual).field("written", known.is_written).field("stays", known.stays);
-  form.field("aliases", known.aliases)
-      .field("option", known.option)
-      .field("files", known.files)
-      .field("key", known.key);
-  form.field("tell", known.tell).field("text", known.text).field("told_beside", known.told_beside);
-}
-
-void fields(Form& form, KnownManager& known) {
-  form.field("root", known.root).field("parts", known.parts).field("settings", known.settings);
-  form.field("linked", known.linked).group(known.leftovers);
-}
-
-void fields(Form& form, KnownCache& known) {
-  form.field("name", known.name).field("path", known.path).group(known.leftovers);
-  form.field("lists", known.lists).field("remedy", known.remedy);
-}
-
-void fields(Form& form, HostKnowledge& known) {
-  form.field("system", known.system)
-      .field("system_with_devices", known.system_with_devices)
-      .field("system_settings", known.system_settings)
-      .field("folders", known.folders)
-      .field("managers", known.managers)
-      .field("installations", known.installations)
-      .field("interpreter_homes", known.interpreter_homes)
-      .field("version_files", known.version_files)
-      .field("prefix_parts", known.prefix_parts)
-      .field("own_prefix_parts", known.own_prefix_parts)
-      .field("toolchain_leftovers", known.toolchain_leftovers)
-      .field("caches", known.caches)
-      .field("environment", known.environment)
-      .field("toolchain_environment", known.toolchain_environment)
-      .field("prefix_environment", known.prefix_environment)
-      .field("git_settings", known.git_settings)
-      .field("git_settings_left_out", known.git_settings_left_out)
-      .field("pem_bundles", known.pem_bundles)
-      .field("java_stores", known.java_stores)
-      .field("trust_environment", known.trust_environment)
-      .field("credentials", known.credentials)
-      .field("never_suggested", known.never_suggested)
-      .field("web_only_programs", known.web_only_programs);
-}
-
 namespace {
 
 CredentialKnowledge read_credential_knowledge() {
-  const Json json = Json::parse(credential_knowledge_text(), "policies/credentials.json", code::damaged);
-  const Field document(json, "policies/credentials.json");
-  const auto list = [&](std::string_view key) { return document.require(key).json().texts(); };
+  std::map<std::string, Strings> lists;
+  Packing::unpack(packed_credential_lists(), lists);
+  const auto list = [&](const char* key) { return std::move(lists.at(key)); };
   return {.examples = PatternSet(list("examples")),
           .git_settings = PatternSet(list("git_settings")),
           .git_addresses = PatternSet(list("git_addresses")),
@@ -85,8 +34,11 @@ CredentialKnowledge read_credential_knowledge() {
 }  // namespace
 
 const HostKnowledge& host_knowledge() {
-  static const HostKnowledge knowledge =
-      Json::parse(embedded_json("policies", "host").value(), "policies/host.json", code::damaged).as<HostKnowledge>();
+  static const HostKnowledge knowledge = [] {
+    HostKnowledge known;
+    Packing::unpack(packed_host_knowledge(), known);
+    return known;
+  }();
   return knowledge;
 }
 

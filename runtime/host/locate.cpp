@@ -1,6 +1,5 @@
 #include "host/locate.hpp"
 
-#include <linux/openat2.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +16,8 @@
 namespace remand {
 namespace {
 
+thread_local KnownPaths* paths_known_now = nullptr;
+
 void expand(const std::string& path, std::span<const std::string_view> parts, Spelling spelling, Strings& found,
             Strings& closed) {
   if (parts.empty()) return found.push_back(path);
@@ -28,6 +29,7 @@ void expand(const std::string& path, std::span<const std::string_view> parts, Sp
   const auto literal = literal_path(parts[0]);
   if (literal) expand(join_path(path, *literal), parts.subspan(1), spelling, found, closed);
   if (literal && spelling == Spelling::exact) return;
+  if (!mode_at(path) && errno == ENOENT) return;
   if (!is_found(::access(path.c_str(), R_OK | X_OK) == 0, path)) {
     Status status{};
     if (!literal && errno == EACCES && (::stat(path.c_str(), &status) != 0 || S_ISDIR(status.st_mode)))
@@ -53,6 +55,26 @@ std::optional<std::string> destination_of(const std::string& link) {
 
 }  // namespace
 
+KnownPaths::KnownPaths() : outer_(std::exchange(paths_known_now, this)) {}
+
+KnownPaths::~KnownPaths() { paths_known_now = outer_; }
+
+KnownPaths::Entry KnownPaths::look_up(const std::string& path) {
+  KnownPaths* const known = path.starts_with('/') ? paths_known_now : nullptr;
+  Entry entry;
+  if (known != nullptr) {
+    if (const auto found = known->entries_.find(path); found != known->entries_.end())
+      return errno = found->second.error, found->second;
+    entry = path == "/" ? Entry{.is_direct = true} : look_up(std::string(parent_of(path)));
+  }
+  if (Status status{}; entry.error == 0) {
+    const bool is_there = is_found(::lstat(path.c_str(), &status) == 0, path);
+    entry = {is_there ? 0 : errno, status.st_mode, status.st_dev, entry.is_direct && !S_ISLNK(status.st_mode)};
+  }
+  if (known != nullptr) known->entries_.emplace(path, entry);
+  return errno = entry.error, entry;
+}
+
 bool Located::is_chosen_in(std::string_view tree) const {
   return std::any_of(links.begin(), links.end(), [&](const Link& link) { return is_below(link.path, tree); });
 }
@@ -71,13 +93,17 @@ std::optional<std::string> closed_folder_on(std::string path) {
 }
 
 std::optional<Located> locate(const std::string& absolute) {
-  Status status{};
-  if (!is_found(::stat(absolute.c_str(), &status) == 0, absolute)) return std::nullopt;
-  Located located{.found = {.path = "/", .mode = status.st_mode, .device = status.st_dev}};
+  const KnownPaths::Entry entry = KnownPaths::look_up(absolute);
+  if (entry.error != 0) return std::nullopt;
+  Located located{.found = {.path = "/", .mode = entry.mode, .device = entry.device}};
   std::string& path = located.found.path;
-  if (open_resolved(FdView(AT_FDCWD), absolute.c_str(), O_PATH, RESOLVE_NO_SYMLINKS)) {
+  if (entry.is_direct) {
     path = normalise_path(absolute);
   } else {
+    Status status{};
+    if (!is_found(::stat(absolute.c_str(), &status) == 0, absolute)) return std::nullopt;
+    located.found.mode = status.st_mode;
+    located.found.device = status.st_dev;
     for (const auto part : split(absolute, '/')) {
       path = normalise_path(join_path(path, part));
       if (!S_ISLNK(mode_at(path).value_or(0))) continue;
@@ -136,9 +162,8 @@ HostPath adopt(Located located, HostFacts& facts) {
 }
 
 std::optional<mode_t> mode_at(const std::string& path) {
-  Status status{};
-  if (!is_found(::lstat(path.c_str(), &status) == 0, path)) return std::nullopt;
-  return status.st_mode;
+  const KnownPaths::Entry entry = KnownPaths::look_up(path);
+  return entry.error == 0 ? std::optional(entry.mode) : std::nullopt;
 }
 
 bool has_foreign_owners(const std::string& directory, IdPair own) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_map>
 
 #include "plan/facts.hpp"
 
@@ -16,6 +17,31 @@ struct Located {
   bool is_chosen_in(std::string_view tree) const;
   // That, and it leads elsewhere.
   bool escapes_from(std::string_view tree) const;
+};
+
+// While one of these exists, `locate` and `mode_at` ask the kernel about each path once, and about none below a folder
+// that is missing.
+class KnownPaths {
+ public:
+  struct Entry {
+    // The errno of lstat, or zero.
+    int error = 0;
+    mode_t mode = 0;
+    dev_t device = 0;
+    // Neither it nor any folder on the way is a symlink.
+    bool is_direct = false;
+  };
+
+  KnownPaths();
+  KnownPaths(const KnownPaths&) = delete;
+  ~KnownPaths();
+
+  // With errno set to the entry's.
+  static Entry look_up(const std::string& path);
+
+ private:
+  KnownPaths* outer_;
+  std::unordered_map<std::string, Entry> entries_;
 };
 
 // Nothing, with errno set, when the path cannot be reached.

@@ -86,6 +86,10 @@ void remember_survey(const std::string& state_directory, std::string_view questi
   // The launch itself reports a state directory that is full or closed.
 }
 
+void forget_survey(const std::string& state_directory, std::string_view question) {
+  if (const Dir folder = open_surveys(state_directory)) ::unlinkat(folder.number(), sha256_hex(question).c_str(), 0);
+}
+
 void forget_surveys(const std::string& state_directory, std::uint64_t older_than_ms) {
   const auto now_ms = static_cast<std::uint64_t>(wall_clock_ns() / 1'000'000) + 1;
   prune_surveys(open_surveys(state_directory), static_cast<std::int64_t>(left_of(now_ms, older_than_ms)) * 1'000'000);

@@ -27,6 +27,7 @@ struct HostStamp {
 std::optional<std::string> recall_survey(const std::string& state_directory, std::string_view question);
 // Gives up without a word on a state directory that cannot take it. The oldest records make room.
 void remember_survey(const std::string& state_directory, std::string_view question, std::string_view answer);
+void forget_survey(const std::string& state_directory, std::string_view question);
 void forget_surveys(const std::string& state_directory, std::uint64_t older_than_ms);
 
 }  // namespace remand

@@ -96,7 +96,7 @@ std::string ToolFolders::from_settings(const Strings& files, std::string_view ke
     const auto [text, is_new] = texts_.try_emplace(file);
     if (is_new) {
       const std::string path = expand(file);
-      text->second = read_file(path, mebibyte).value_or("");
+      text->second = mode_at(path) ? read_file(path, mebibyte).value_or("") : "";
       // Somebody who keeps their settings in the workspace must not have the workload choose what is mounted.
       if (!text->second.empty() && is_in_workloads_reach(path, facts_)) text->second.clear();
     }

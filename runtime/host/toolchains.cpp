@@ -148,7 +148,7 @@ void ToolchainSurvey::add_loose_folder(const std::string& folder) {
   add(folder);
   facts_.loose_folders.push_back(folder);
   const Dir listing = Dir::try_open(folder);
-  const PatternSet private_names(host_knowledge().never_suggested);
+  static const PatternSet private_names(host_knowledge().never_suggested);
   std::size_t scripts = 0;
   for (const auto& [name, is_directory] : listing.list()) {
     const std::string path = join_path(folder, name);

@@ -79,7 +79,7 @@ void add_to_mask(const HostFacts& facts, const Plan& plan, const Grant& grant, c
     if (shows(file.path)) builder.replace(file);
   }
   for (const auto& inner : plan.grants) {
-    if (plan.grant_at(parent_of(inner.path)) == &grant)
+    if (is_below(inner.path, grant.path) && plan.grant_at(parent_of(inner.path)) == &grant)
       builder.add_mount_point(join_path(source, relative_to(inner.path, grant.path)), inner);
   }
 }

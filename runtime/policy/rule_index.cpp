@@ -58,6 +58,10 @@ RuleIndex::RuleIndex(std::span<const Entry> rules) {
     });
   }
   for (const Entry& rule : rules) {
+    if (const auto range = range_of(*rule.conditions)) {
+      ranges_.resize(std::max<std::size_t>(ranges_.size(), rule.number + 1));
+      ranges_[rule.number] = range;
+    }
     const Condition* chosen = nullptr;
     std::vector<Literal> rarest;
     std::size_t fewest = SIZE_MAX;
@@ -83,6 +87,34 @@ RuleIndex::RuleIndex(std::span<const Entry> rules) {
       table[text].push_back(rule.number);
     }
   }
+}
+
+// Of the first field that is compared with an amount.
+std::optional<RuleIndex::Range> RuleIndex::range_of(const std::vector<Condition>& conditions) {
+  std::optional<Range> range;
+  for (const Condition& condition : conditions) {
+    if (condition.test != Test::below && condition.test != Test::above) continue;
+    if (!range) range = Range{condition.slot, condition.measure};
+    if (range->slot != condition.slot || range->measure != condition.measure) continue;
+    ((condition.test == Test::below) != condition.is_negated ? range->most : range->least) = condition.bound;
+  }
+  return range;
+}
+
+void RuleIndex::drop_out_of_range(std::span<const Operand> operands, Numbers& found) const {
+  const Range* parsed_for = nullptr;
+  std::optional<Amount> amount;
+  std::erase_if(found, [&](std::uint32_t number) {
+    const Range* range = number < ranges_.size() && ranges_[number] ? &*ranges_[number] : nullptr;
+    if (range == nullptr) return false;
+    if (parsed_for == nullptr || parsed_for->slot != range->slot || parsed_for->measure != range->measure) {
+      const Value* value = operands[range->slot].value;
+      const bool is_one = value != nullptr && value->shape != Value::Shape::object && value->items.size() == 1;
+      amount = is_one ? parse_amount(value->items[0], range->measure) : std::nullopt;
+      parsed_for = range;
+    }
+    return amount && (*amount < range->least || *amount > range->most);
+  });
 }
 
 void RuleIndex::Shelf::look_up(std::string_view text, Numbers& found) const {
@@ -114,6 +146,7 @@ std::vector<std::uint32_t> RuleIndex::candidates(std::span<const Operand> operan
     for (const std::string& item : value->items) shelf.look_up(item, found);
     if (!value->alias.empty()) shelf.look_up(value->alias, found);
   }
+  drop_out_of_range(operands, found);
   if (!std::is_sorted(found.begin(), found.end())) std::sort(found.begin(), found.end());
   found.erase(std::unique(found.begin(), found.end()), found.end());
   return found;

@@ -1,6 +1,7 @@
 // Finds the few rules that could match, so that a decision does not cost more for rules about other things.
 #pragma once
 
+#include <limits>
 #include <map>
 #include <span>
 #include <unordered_map>
@@ -40,7 +41,20 @@ class RuleIndex {
     void look_up(std::string_view text, Numbers& found) const;
   };
 
+  // A rule is plainly false for a single amount that lies outside.
+  struct Range {
+    std::uint32_t slot = 0;
+    Measure measure = Measure::number;
+    Amount least = -std::numeric_limits<Amount>::infinity();
+    Amount most = std::numeric_limits<Amount>::infinity();
+  };
+
+  static std::optional<Range> range_of(const std::vector<Condition>& conditions);
+  void drop_out_of_range(std::span<const Operand> operands, Numbers& found) const;
+
   std::map<std::uint32_t, Shelf> shelves_;
+  // By the rule's number, up to the last that has one.
+  std::vector<std::optional<Range>> ranges_;
   Numbers unfiled_;
 };
 

@@ -93,10 +93,6 @@ SealedChanges seal_and_log(const SandboxFolder& folder, const SandboxRecord& rec
   const Findings moved_out = find_moved_out(sealed.set, thrown);
   // For a later seal, which may find no layers.
   keep_findings(folder, sealed.set, moved_out);
-  // Nothing needs the layers any more. The caller removes what this leaves of them.
-  constexpr std::size_t many_entries = 1000;
-  std::optional<SideWork> removal;
-  if (sealed.set.entries.size() >= many_entries) removal.emplace([&] { remove_layers(folder); });
   if (!sealed.set.entries.empty()) {
     Findings& findings = ending.findings.emplace(inspect(sealed.set));
     // What was found at checkpoints, in earlier runs or by an earlier seal has been kept.

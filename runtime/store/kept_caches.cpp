@@ -176,7 +176,8 @@ Dir CacheKeeper::writes_to(const HostCache& cache, const Dir& layers) const {
                            RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV));
 }
 
-void CacheKeeper::keep(const Dir& sandbox) const noexcept {
+void CacheKeeper::keep(const Dir& sandbox, bool has_files_in_memory) noexcept {
+  if (!has_files_in_memory && !plan_.is_live) private_folders_.clear();
   try {
     if (facts_.kept_caches.empty()) return;
     const auto is_warm = [](const HostCache& cache) { return !cache.kept.empty(); };

@@ -16,8 +16,8 @@ class CacheKeeper {
   CacheKeeper(const HostFacts& facts, const Plan& plan, FdView root);
 
   // Once no process of the sandbox is left, and before its layers are removed. What cannot be kept is only a cache, so
-  // this never fails.
-  void keep(const Dir& sandbox) const noexcept;
+  // this never fails. Without `has_files_in_memory`, the private folders are not looked into.
+  void keep(const Dir& sandbox, bool has_files_in_memory) noexcept;
 
  private:
   Dir writes_to(const HostCache& cache, const Dir& layers) const;

@@ -21,8 +21,8 @@ constexpr std::string_view workspaces_folder = "workspaces";
 // A state directory that somebody made beforehand is closed too, unless it also holds other things.
 void make_private(const std::string& path) {
   const Dir state = Dir::create(path, 0700);
-  const auto entries = state.list(2);
-  const bool is_ours_alone = entries.empty() || (entries.size() == 1 && entries[0].name == "trusted");
+  const bool is_ours_alone = std::ranges::all_of(
+      state.list(3), [](const DirEntry& entry) { return entry.name == "trusted" || entry.name == "surveys"; });
   if (is_ours_alone && (state.status().st_mode & S_ISVTX) == 0) ::fchmod(state.number(), 0700);
 }
 

@@ -3,10 +3,12 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/units.hpp"
+#include "blueprint/remembered_plan.hpp"
 #include "blueprint/tier.hpp"
 #include "denials/budget_denials.hpp"
 #include "doctor/diagnosis.hpp"
 #include "store/secrets_mark.hpp"
+#include "store/trash.hpp"
 #include "trees/layers.hpp"
 
 namespace remand {
@@ -76,10 +78,11 @@ void list_sandbox(const Store& store, const Blueprint& blueprint, const Requeste
 
 Sandbox::Sandbox(const Store& store, Blueprint blueprint, const Requester& requester,
                  std::optional<SandboxFolder> folder)
-    : blueprint_(std::move(blueprint)),
-      folder_(folder ? std::move(*folder) : store.create(blueprint_.id)),
-      record_(folder ? folder_.record() : make_record(blueprint_, requester)) {
+    : blueprint_(std::move(blueprint)), folder_(folder ? std::move(*folder) : store.create(blueprint_.id)) {
   try {
+    blueprint_.profile.traces = requester.traces;
+    if (blueprint_.is_guess) build_on_guess();
+    record_ = folder ? folder_.record() : make_record(blueprint_, requester);
     start(store, requester);
   } catch (const Error&) {
     if (folder) throw;
@@ -90,7 +93,6 @@ Sandbox::Sandbox(const Store& store, Blueprint blueprint, const Requester& reque
 }
 
 void Sandbox::start(const Store& store, const Requester& requester) {
-  blueprint_.profile.traces = requester.traces;
   const Tier& tier = tier_of(blueprint_.manifest);
   if (requester.traces) tier.require("--trace", tier.to_tracing);
   try {
@@ -144,26 +146,49 @@ void Sandbox::record_manifest() {
   folder_.save(record_);
 }
 
-// Init starts while the layers are created here, and makes its mounts while the records are written.
+// Init starts while the layers are created here.
+void Sandbox::begin_jail() {
+  Plan& plan = blueprint_.plan;
+  // Init opens this folder at once, and looks into it only when it builds.
+  if (!plan.layers.empty()) folder_.dir.make_child(layers_folder_name);
+  JailBounds bounds = prepare_bounds();
+  if (plan.has_guest) guest_ = tier_of(blueprint_.manifest).make_guest(blueprint_);
+  bounds.launcher = guest_.get();
+  jail_ = std::make_unique<Jail>(plan, blueprint_.profile, bounds);
+  const auto owner = plan.is_remapped ? std::optional(plan.host_ids) : std::nullopt;
+  for (auto& warning : create_layers(folder_.dir, plan.layers, owner))
+    plan.warnings.push_back({std::move(warning), Warning::Shown::always});
+  // A job's cgroup is made with the job.
+  jail_->build(cgroup_ || guest_ ? std::nullopt : std::optional(job_traits(plan.is_live)));
+}
+
+// Init makes its mounts while the host is surveyed. Nothing runs in them unless the survey leads to the very same.
+void Sandbox::build_on_guess() {
+  try {
+    if (can_hold_overlay(folder_.dir)) begin_jail();
+  } catch (const Error&) {
+    // If the guess is not to blame, the next try meets it again.
+    jail_.reset();
+  }
+  if (check_guess(blueprint_) && jail_) return;
+  jail_.reset();
+  remove_layers(folder_);
+}
+
+// Init makes its mounts while the records are written.
 void Sandbox::start_jail(const Store& store, const Requester& requester) {
   HostFacts& facts = blueprint_.facts;
   Plan& plan = blueprint_.plan;
-  while (!can_hold_overlay(folder_.dir) && learn(overlays_of(plan), facts)) plan = make_plan(facts, blueprint_.options);
-  const auto owner = facts.caller.is_remapped() ? std::optional(plan.host_ids) : std::nullopt;
+  while (!jail_ && !can_hold_overlay(folder_.dir) && learn(overlays_of(plan), facts))
+    plan = make_plan(facts, blueprint_.options);
   for (;;) {
-    // Init opens this folder at once, and looks into it only when it builds.
-    if (!plan.layers.empty()) folder_.dir.make_child(layers_folder_name);
-    JailBounds bounds = prepare_bounds();
-    if (plan.has_guest) guest_ = tier_of(blueprint_.manifest).make_guest(blueprint_);
-    bounds.launcher = guest_.get();
-    jail_ = std::make_unique<Jail>(plan, blueprint_.profile, bounds);
-    for (auto& warning : create_layers(folder_.dir, plan.layers, owner))
-      plan.warnings.push_back({std::move(warning), Warning::Shown::always});
-    // A job's cgroup is made with the job.
-    jail_->build(cgroup_ || guest_ ? std::nullopt : std::optional(job_traits(plan.is_live)));
+    if (!jail_) begin_jail();
     record_.layers = to_json(plan.layers);
     folder_.save(record_);
-    if (!audit_) write_first_records(store, requester);
+    if (!audit_) {
+      write_first_records(store, requester);
+      remember_plan(blueprint_);
+    }
     const auto refusals = jail_->await_ready();
     if (!refusals) return;
 
@@ -258,15 +283,18 @@ JailUsage Sandbox::halt() {
   return guest_ ? JailUsage() : usage;
 }
 
-SealedChanges Sandbox::finish(Ending ending) {
-  if (caches_ && ending.exit.budget != "disk") caches_->keep(folder_.dir);
+SealedChanges Sandbox::finish(Ending ending, bool leaves_trash) {
+  const bool has_filled_disk = ending.exit.budget == "disk";
+  if (caches_ && !has_filled_disk) caches_->keep(folder_.dir, memory_->has_more_files());
   caches_.reset();
   const auto find_secrets = [this](const ChangeSet& set) { return network_->secrets().find_in(set); };
   // Init is unmounting meanwhile. An overlay that nothing uses does not look at its layers again.
   SealedChanges sealed = seal_and_log(folder_, record_, *audit_, std::move(ending), thrown_places(), find_secrets);
+  // Layers that may hold a secret, or that take the room which the next command needs, are gone when this returns.
+  const bool may_wait = leaves_trash && !secret_guard_ && !has_filled_disk;
   if (secret_guard_) remove_secrets_mark(folder_);
   secret_guard_.reset();
-  remove_layers(folder_);
+  if (!may_wait || !move_layers_to_trash(folder_)) remove_layers(folder_);
   // A cgroup can be removed only once it is empty, and a guest's kernel may be slow to die.
   if (!cgroup_ && !guest_) jail_->abandon();
   memory_.reset();

@@ -65,11 +65,14 @@ class Sandbox {
 
   // Kills whatever still runs, and closes the network.
   JailUsage halt();
-  // After `halt`. Seals the changes, and removes the layers.
-  SealedChanges finish(Ending ending);
+  // After `halt`. Seals the changes, and removes the layers. With `leaves_trash` they may go to the store's trash
+  // instead, which the caller then empties.
+  SealedChanges finish(Ending ending, bool leaves_trash);
 
  private:
   void start(const Store& store, const Requester& requester);
+  void build_on_guess();
+  void begin_jail();
   void start_jail(const Store& store, const Requester& requester);
   JailBounds prepare_bounds();
   void write_first_records(const Store& store, const Requester& requester);

@@ -85,7 +85,7 @@ void Supervisor::serve() {
   try {
     halt();
     ending_.accounts = sandbox_.accounts();
-    if (ending_.reason != spelling_of(StopReason::discard)) sandbox_.finish(ending_);
+    if (ending_.reason != spelling_of(StopReason::discard)) sandbox_.finish(ending_, true);
   } catch (const Error& error) {
     // The layers stay, for the next command to try again.
     answer = ErrorReply{ErrorInfo::of(error)};

@@ -15,11 +15,11 @@ class Supervisor {
   const Sandbox& sandbox() const { return sandbox_; }
   Started describe() const;
 
-  // Returns once a live sandbox has stopped.
+  // Returns once a live sandbox has stopped. Its layers may then be in the trash.
   void serve();
   // The same for a task, whose command gets this process's streams and signals. `on_halt` is called when the workload
-  // is gone, before its changes are sealed.
-  CommandReport run(const CommandSpec& spec, bool capture, const std::function<void()>& on_halt);
+  // is gone, before its changes are sealed. `leaves_trash` is as for `Sandbox::finish`.
+  CommandReport run(const CommandSpec& spec, bool capture, const std::function<void()>& on_halt, bool leaves_trash);
   // After `run` has thrown: the sandbox may hold something worth keeping.
   bool may_have_run() const { return may_have_run_; }
 

@@ -1,7 +1,6 @@
 // What a task adds to a sandbox's life: its command's caller is this process, and that command's end is the sandbox's.
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <tuple>
@@ -12,24 +11,21 @@
 namespace remand {
 namespace {
 
-// The kernel leaves these in a volatile overlay's work folder to refuse a second mount, which a task never makes. Where
-// the disk discards what is freed, removing them is a good part of the teardown. What stays goes with the layers.
-void remove_volatile_marks(const Dir& sandbox, const std::vector<Layer>& layers) {
+// The kernel leaves these in a volatile overlay's work folder, with the mode 000. A caller's `rm -rf` of the state
+// directory would fail on them while the trash is still there.
+void open_volatile_marks(const Dir& sandbox, const std::vector<Layer>& layers) {
   for (std::size_t at = 0; at < layers.size(); ++at) {
-    const std::string work = cat(layers_folder_name, '/', at, "/work/work");
     if (layers[at].kind != Layer::Kind::overlay) continue;
-    // The kernel makes each with the mode 000.
     for (const char* folder : {"", "/incompat", "/incompat/volatile"})
-      std::ignore = ::fchmodat(sandbox.number(), cat(work, folder).c_str(), 0700, 0);
-    ::unlinkat(sandbox.number(), cat(work, "/incompat/volatile/dirty").c_str(), 0);
-    ::unlinkat(sandbox.number(), cat(work, "/incompat/volatile").c_str(), AT_REMOVEDIR);
-    ::unlinkat(sandbox.number(), cat(work, "/incompat").c_str(), AT_REMOVEDIR);
+      std::ignore =
+          ::fchmodat(sandbox.number(), cat(layers_folder_name, '/', at, "/work/work", folder).c_str(), 0700, 0);
   }
 }
 
 }  // namespace
 
-CommandReport Supervisor::run(const CommandSpec& spec, bool capture, const std::function<void()>& on_halt) {
+CommandReport Supervisor::run(const CommandSpec& spec, bool capture, const std::function<void()>& on_halt,
+                              bool leaves_trash) {
   Job& job = workload_.spare();
   Jail& jail = sandbox_.jail();
   const auto forward = [&](int number) {
@@ -47,7 +43,7 @@ CommandReport Supervisor::run(const CommandSpec& spec, bool capture, const std::
   may_have_run_ = true;
   relay.close_command_ends();
   // The command's process needs a moment before it asks for anything.
-  remove_volatile_marks(sandbox_.folder().dir, sandbox_.blueprint().plan.layers);
+  if (leaves_trash) open_volatile_marks(sandbox_.folder().dir, sandbox_.blueprint().plan.layers);
 
   while (!ending_.has_ended() && !job.has_outcome()) {
     Waits waits;
@@ -75,7 +71,7 @@ CommandReport Supervisor::run(const CommandSpec& spec, bool capture, const std::
   ending_.exit = result.exit;
   ending_.accounts = result.accounts;
   result.discarded = sandbox_.discarded();
-  report.sealed = sandbox_.finish(ending_);
+  report.sealed = sandbox_.finish(ending_, leaves_trash);
   hang_up(Done());
 
   result.sandbox = sandbox_.info();

@@ -293,9 +293,10 @@ def test_a_layer_that_is_slow_to_remove_goes_whole_and_takes_nothing_with_it(box
     canary = write(box.root / "outside/canary", "mine")
     script = f"mkdir -p a/b shut; touch shut/x; chmod 0 shut; ln -s {canary.parent} a/b/out; cd a; touch $(seq 600)"
     slowly = ["strace", "-qq", "-o", box.root / "calls", "-etrace=unlinkat", "-einject=unlinkat:delay_exit=1000"]
-    box.call(*slowly, "remand", "run", "-c", script)
-    assert "ENOENT" in [line for line in (box.root / "calls").read_text().splitlines() if '"599"' in line][0]
-    assert list(box.state.rglob("layers")) == [] and canary.read_text() == "mine"
+    box.call(*slowly, "-f", "remand", "run", "-c", script)
+    # Helpers join in once it has proved slow.
+    assert len({line.split()[0] for line in (box.root / "calls").read_text().splitlines() if '"5' in line}) > 1
+    assert [*box.state.rglob("layers"), *box.state.glob("trash/*")] == [] and canary.read_text() == "mine"
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,9 @@ def test_memory(box, hog):
     result = overrun(box, MEMORY_HOGS[hog].format(mib=80, hold=HOLD), "memory", "48MiB")
     assert result["enforcement"]["memory"] == ("cgroup" if ON_CGROUP else "watchdog")
     assert result["usage"]["peak_memory_bytes"] >= 48 * MIB
-    # In an emulator, the last of many processes starts long after the first.
-    mib, hold = (32, 3000) if hog == "many processes" else (42, 200)
+    # In an emulator, the last of many processes starts long after the first. A look for memfds is dear there, so it
+    # may come only once a second.
+    mib, hold = {"many processes": (32, 3000), "a memfd": (42, 2500)}.get(hog, (42, 200))
     fits = within(box, MEMORY_HOGS[hog].format(mib=mib, hold=hold), memory="48MiB")
     assert fits["usage"]["peak_memory_bytes"] >= by_tier(32, guest=16) * MIB
 

@@ -109,6 +109,16 @@ def test_other_work_on_the_host_has_nothing_rebuilt(box, make, work):
     assert box.host(make.build) == "" and box.host(make.show) == "word-two\n"
 
 
+def test_a_time_that_was_set_outlasts_a_host_that_opens_the_file_and_writes_nothing(box, live):
+    box.write("touched", "a")
+    live.start()
+    live.sh("touch -d 2020-02-02 touched; echo new > other")
+    box.host(": >> touched")
+    assert live.sh("date -r touched +%Y") == "2020\n"
+    live.remand("apply")
+    assert box.host("date -r touched +%Y") == "2020\n"
+
+
 def test_times_that_the_workload_set_are_kept(box):
     box.host("echo a > touched; echo b > edited; make --version > .gitignore")
     box.task("echo new > dated; touch -d 2020-02-02 dated touched; echo c > edited; touch -d 2021-01-01 edited")

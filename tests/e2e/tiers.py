@@ -23,7 +23,8 @@ NOT_ON_A_GUEST = {
         test_a_policy_judges_the_models_commands test_an_agents_next_command test_a_reload_asks_for_the_same
         test_only_a_new_server_resumes test_nor_does_an_update_or_a_crash
     """,
-    "--trace is refused": "[traced] -traced] test_trace_logs_each_access",
+    "--trace is refused": "[traced] -traced] test_trace_logs_each_access test_every_kind_of_result_fits",
+    "no plan is remembered": "test_the_second_task_builds_its_jail test_a_plan_that_grants_more",
     "a denial is not written to a guest's process": "test_a_denial_goes_to_the_command_that_met_it",
     "devices are refused": "test_a_device_is_there_only_when_granted",
     "the nested profile is refused": """

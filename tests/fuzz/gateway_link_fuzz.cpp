@@ -42,7 +42,7 @@ class Impostor {
   ~Impostor() {
     channel_ = {};
     sandbox_.halt();
-    sandbox_.finish({.exit = {Outcome::stopped}, .accounts = sandbox_.accounts()});
+    sandbox_.finish({.exit = {Outcome::stopped}, .accounts = sandbox_.accounts()}, false);
     expect(!check_audit_chain(sandbox_.folder().dir).fault, "the log verifies");
     expect(sandbox_.folder().ending().has_ended(), "the result reads back");
   }

@@ -121,7 +121,7 @@ void drive(const std::string& manifest_file, FdView control) {
   Sandbox sandbox(store, make_blueprint(std::move(manifest), caller, store), {.directory = current_directory()});
   run_bash(sandbox, control);
   sandbox.halt();
-  sandbox.finish({.exit = {Outcome::stopped}, .accounts = sandbox.accounts()});
+  sandbox.finish({.exit = {Outcome::stopped}, .accounts = sandbox.accounts()}, false);
 }
 
 }  // namespace

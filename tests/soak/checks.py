@@ -96,9 +96,8 @@ class Inspector:
                 found += findings
         names = {sandbox["key"] or sandbox["labels"].get("task") for sandbox in sandboxes}
         found += [f"log: {name} has left none" for name in finished - names]
-        found += self.check_leftovers() + self.lasting(self.space)
-        # The cgroup of a supervisor that was killed is empty, and goes at the next start.
-        self.world.remand("discard", self.world.remand("run", "--", "true")[1]["id"])
+        found += self.check_trash() + self.check_leftovers() + self.lasting(self.space)
+        # The cgroup of a supervisor that was killed is empty, and has gone with that last start.
         found += [f"cgroup: {path} was left" for path in self.cgroups() - self.resident_cgroups]
         for workspace, before in zip(self.world.workspaces, self.workspaces):
             if fingerprint(workspace) != before:
@@ -125,6 +124,11 @@ class Inspector:
                 found.append(f"log: {name} does not recover: {answer if status else report}")
         status, answer = self.world.remand("discard", sandbox["id"])
         return found + ([f"space: {name} cannot be discarded: {answer}"] if status != 0 else [])
+
+    def check_trash(self) -> list[str]:
+        """A task's layers go just after it, with any whose removal was killed. Nothing asks for that."""
+        self.world.remand("discard", self.world.remand("run", "--", "true")[1]["id"])
+        return self.lasting(lambda: [f"space: {path} was left" for path in self.world.state.glob("trash/*")])
 
     def check_leftovers(self) -> list[str]:
         """A folder without a record is no sandbox. `gc` takes it once it is a minute old."""

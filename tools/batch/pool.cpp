@@ -17,6 +17,7 @@
 #include "bundle/archive.hpp"
 #include "bundle/bundle.hpp"
 #include "cli/output.hpp"
+#include "host/knowledge.hpp"
 #include "review/rules.hpp"
 
 namespace remand {
@@ -41,6 +42,8 @@ struct Worker {
 // What is done once here, no worker does again. libarchive loads iconv at first use.
 void prepare_for_forks() {
   preload_rules();
+  host_knowledge();
+  credential_knowledge();
   const Fd nowhere(::open("/dev/null", O_WRONLY | O_CLOEXEC));
   ArchiveWriter archive(nowhere);
   archive.begin_member("first", 0);

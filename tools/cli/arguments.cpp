@@ -66,6 +66,9 @@ CLI::Option* declare(CLI::App& app, const Option& option) {
 
 // Of the words before any "--". Nothing when help is asked for.
 std::optional<Arguments> read_options(std::string_view command, const CommandLine& line, const Strings& words) {
+  // Setting the parser up would be a thirtieth of an `exec`.
+  if (std::ranges::none_of(words, [](const std::string& word) { return word.starts_with('-'); }))
+    return Arguments{.operands = words};
   CLI::App app;
   app.allow_extras()->prefix_command(line.takes_command);
   std::vector<std::pair<Option, const CLI::Option*>> declared;

@@ -12,6 +12,7 @@
 #include "remand/subcommands.hpp"
 #include "store/ending.hpp"
 #include "store/kept_caches.hpp"
+#include "store/trash.hpp"
 
 namespace remand {
 namespace {
@@ -82,6 +83,7 @@ class Collector {
   void collect_what_can_be_made_again() {
     constexpr std::uint64_t most_cache_bytes = 10 * gibibyte;
     const bool is_dry_run = arguments_.has("--dry-run");
+    if (!is_dry_run) empty_trash(store_);
     if (!is_dry_run) forget_surveys(store_.path(), oldest_ms_);
     const std::uint64_t room = most_bytes_ == UINT64_MAX ? most_cache_bytes : left_of(most_bytes_, total_bytes_);
     caches_ = collect_caches(store_.path(), owner_from(arguments_), {oldest_ms_, room, caches_in_use_, is_dry_run});

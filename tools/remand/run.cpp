@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "base/system/process.hpp"
 #include "cli/helper.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
@@ -10,6 +11,7 @@
 #include "cli/summary.hpp"
 #include "remand/running.hpp"
 #include "remand/subcommands.hpp"
+#include "store/trash.hpp"
 
 namespace remand {
 namespace {
@@ -25,7 +27,7 @@ void apply_task(CommandResult& result, const Arguments& arguments, bool is_quiet
     result.sandbox.audit.head = head;
 }
 
-int run_run(const Arguments& arguments) {
+int run_and_report(const Arguments& arguments) {
   const ResultOutlet outlet(arguments);
   const bool wants_json = arguments.has("--json");
   const bool is_quiet = arguments.has("--quiet") || wants_json;
@@ -44,7 +46,7 @@ int run_run(const Arguments& arguments) {
       const std::string start = given.substr(0, given.find('=')) + '=';
       std::erase_if(variables, [&](const std::string& variable) { return variable.starts_with(start); });
     }
-    CommandReport report = run_task(std::move(request), {wants_json, on_start, {}, std::move(variables)});
+    CommandReport report = run_task(std::move(request), {wants_json, on_start, {}, std::move(variables), true});
     CommandResult& result = report.result;
     id = result.sandbox.id;
     for (const auto& notice : result.notices) say(notice);
@@ -64,6 +66,10 @@ int run_run(const Arguments& arguments) {
     outlet.deliver(FailedResult{ErrorInfo::of(error), id});
     return exit_failed;
   }
+}
+
+int run_run(const Arguments& arguments) {
+  exit_and_then(run_and_report(arguments), [] { empty_trash(open_store()); });
 }
 
 }  // namespace

@@ -16,6 +16,7 @@
 #include "cli/manifest_options.hpp"
 #include "cli/output.hpp"
 #include "cli/selection.hpp"
+#include "cli/start_options.hpp"
 #include "client/client.hpp"
 #include "host/caller.hpp"
 #include "mcp/shell.hpp"
@@ -84,11 +85,22 @@ Choice choose_sandbox(const Store& store, const std::string& owner, const std::s
   return {"sh:" + real_path_so_far(load_manifest(manifest_request_from({}, find_caller())).workspace.path), here};
 }
 
+// The usual case, which needs no other program. The launcher settles an interrupted apply first.
+std::optional<std::string> attach(const Choice& choice, const Store& store) try {
+  if (!Dir::try_open(join_path(store.path(), journals_folder_name)).list(1).empty()) return std::nullopt;
+  if (::chdir(choice.directory.c_str()) != 0) return std::nullopt;
+  StartRequest request = start_request_from({});
+  request.requester.key = choice.key;
+  const auto started = attach_to_sandbox(std::move(request));
+  return started ? std::optional(started->sandbox.id) : std::nullopt;
+} catch (const Error&) {
+  // The launcher meets it too, and explains it.
+  return std::nullopt;
+}
+
 // By the launcher itself, which is the program that a host's AppArmor profile lets make namespaces.
 std::string start(const Choice& choice, const Store& store) {
   const std::string launcher = program_beside("remand");
-  // It may have been relative to this directory.
-  ::setenv("REMAND_STATE_DIR", store.path().c_str(), 1);
   const Fd nothing = file_in_memory();
   const Fd answer = file_in_memory();
   ChildProcess({.argv = {launcher, "start", "--json", "--quiet", "--unless-tripped", "--key=" + choice.key},
@@ -140,8 +152,15 @@ int run_shell(const Strings& words) {
   const Store store = open_store();
   const std::string owner = owner_from({});
   const std::string here = current_directory();
-  const std::string id = start(choose_sandbox(store, owner, here), store);
-  const SandboxFolder folder = store.find({.id = id, .naming = SandboxSelector::Naming::id, .owner = owner});
+  const Choice choice = choose_sandbox(store, owner, here);
+  // It may have been relative to this directory.
+  ::setenv("REMAND_STATE_DIR", store.path().c_str(), 1);
+  const auto running = attach(choice, store);
+  if (::chdir(here.c_str()) != 0) fail_errno("cannot return to ", printable(here));
+  const std::string id = running ? *running : start(choice, store);
+  const auto opened = store.open(id);
+  if (!opened) fail(code::not_found, "sandbox ", id, " has just been discarded");
+  const SandboxFolder& folder = *opened;
   const Client client(folder);
   refresh(client);
 
@@ -150,6 +169,8 @@ int run_shell(const Strings& words) {
   const CommandResult& result = report.result;
   for (const auto& notice : result.notices) say(notice);
   if (!applies || !may_apply_after(result.exit)) return result.exit_code();
+  if (const ChangeSet waiting = load_change_set(folder); waiting.entries.empty() && waiting.touches.empty())
+    return result.exit_code();
   const ApplyResult applied = apply_through_helper(id, owner, std::nullopt, true, {"--skip-conflicts"});
   return result.exit_code() != 0 || !is_failure_of(report.sealed.set, applied) ? result.exit_code() : applied.exit_code;
 }

@@ -2,6 +2,7 @@
 
 #include <linux/openat2.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -112,20 +113,38 @@ std::string run_in_child_with(const std::function<std::string(FdView)>& work) {
   return text.substr(1);
 }
 
-SideWork::SideWork(const std::function<void()>& work) {
-  const pid_t parent = ::getpid();
-  child_ = ::fork();
-  if (child_ != 0) return;
-  try {
-    if (::prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && ::getppid() == parent) work();
-  } catch (const std::exception&) {
-    ::_exit(1);
+void exit_and_then(int status, const std::function<void()>& work) {
+  constexpr std::size_t stack_bytes = std::size_t{1} << 20;
+  const auto go_on = [](void* argument) noexcept {
+    const sigset_t none{};
+    ::setsid();
+    ::sigprocmask(SIG_SETMASK, &none, nullptr);
+    try {
+      if (::chdir("/") == 0) (*static_cast<const std::function<void()>*>(argument))();
+    } catch (const std::exception&) {
+      return 1;
+    }
+    return 0;
+  };
+  // A caller that reads the streams to their end must not wait for the child. The three numbers stay taken.
+  const int null = ::open("/dev/null", O_RDWR);
+  if (::dup2(null, 0) != 0 || ::dup2(null, 1) != 1 || ::dup2(null, 2) != 2 || ::close_range(3, ~0U, 0) != 0)
+    ::_exit(status);
+  // Under this policy the child takes the processor from neither this process nor its caller.
+  const sched_param unused{};
+  if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &unused);
+  auto* const argument = const_cast<std::function<void()>*>(&work);
+  // A child that inherits the memory itself spares this process both copying it and freeing it. But the exit could kill
+  // another thread while that holds the heap's lock. The kernel refuses this `unshare` if there is one.
+  void* const stack = ::unshare(CLONE_THREAD) == 0 ? ::mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE,
+                                                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0)
+                                                   : MAP_FAILED;
+  if (stack != MAP_FAILED) {
+    ::clone(go_on, static_cast<char*>(stack) + stack_bytes, CLONE_VM | SIGCHLD, argument);
+  } else if (::fork() == 0) {
+    ::_exit(go_on(argument));
   }
-  ::_exit(0);
-}
-
-SideWork::~SideWork() {
-  if (child_ > 0) TEMP_FAILURE_RETRY(::waitpid(child_, nullptr, 0));
+  ::_exit(status);
 }
 
 }  // namespace remand

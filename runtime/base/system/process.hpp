@@ -43,16 +43,8 @@ std::string run_in_child(const std::function<std::string()>& work);
 // The same, for work that must leave the child able to write to `reply`.
 std::string run_in_child_with(const std::function<std::string(FdView reply)>& work);
 
-// Work that goes on in such a child until the end of the scope, which waits for it. It may fail, or never start,
-// without a word.
-class SideWork {
- public:
-  explicit SideWork(const std::function<void()>& work);
-  SideWork(const SideWork&) = delete;
-  ~SideWork();
-
- private:
-  pid_t child_;
-};
+// Ends this process with the status, and then does `work` in another, which nobody waits for and which has no
+// descriptor. The work may fail, or never start, without a word.
+[[noreturn]] void exit_and_then(int status, const std::function<void()>& work);
 
 }  // namespace remand

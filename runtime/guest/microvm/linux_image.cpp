@@ -12,6 +12,8 @@
 #include "base/error.hpp"
 #include "base/path.hpp"
 #include "base/system/process.hpp"
+#include "base/units.hpp"
+#include "host/remembered.hpp"
 
 namespace remand {
 namespace {
@@ -128,6 +130,29 @@ std::string make_initramfs(const LinuxImage& image, const std::string& init) {
     add_cpio_entry(archive, cat("modules/", at, '-', name_of(module)), S_IFREG | 0644, whole_file(module));
   }
   add_cpio_entry(archive, "TRAILER!!!", 0);
+  return archive;
+}
+
+std::string kept_initramfs(const LinuxImage& image, const std::string& init, const std::string& state_directory) {
+  const std::int64_t now_ns = wall_clock_ns();
+  Strings files = image.modules;
+  files.push_back(init);
+  std::string stamps;
+  bool is_settled = true;
+  for (const std::string& file : files) {
+    Status status{};
+    if (::stat(file.c_str(), &status) != 0) fail_errno("cannot read ", printable(file));
+    const HostStamp stamp = HostStamp::of(status);
+    append(stamps, stamp.device, ' ', stamp.inode, ' ', stamp.modified_ns, ' ', stamp.changed_ns, ' ');
+    is_settled = is_settled && stamp.is_settled(now_ns);
+  }
+  stamps += '\n';
+  // By the paths, so that an upgrade replaces the record.
+  const std::string question = cat("initramfs\n", join(files, "\n"));
+  if (const auto kept = recall_survey(state_directory, question); kept && kept->starts_with(stamps))
+    return kept->substr(stamps.size());
+  std::string archive = make_initramfs(image, init);
+  if (is_settled) remember_survey(state_directory, question, stamps + archive);
   return archive;
 }
 

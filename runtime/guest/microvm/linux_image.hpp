@@ -18,7 +18,9 @@ LinuxImage read_linux_image(const std::string& path);
 // The newest that can serve, among those installed below `root`. Throws when there is none.
 LinuxImage find_linux_image(const std::string& root = "/");
 
-// A cpio archive of `init` and the modules. It takes a few milliseconds, so no copy is kept that could go stale.
+// A cpio archive of `init` and the modules.
 std::string make_initramfs(const LinuxImage& image, const std::string& init);
+// The same, from the state directory for as long as none of those files has changed.
+std::string kept_initramfs(const LinuxImage& image, const std::string& init, const std::string& state_directory);
 
 }  // namespace remand

@@ -122,14 +122,14 @@ class Microvm : public GuestKernel {
       shown_.emplace_back(kvm_device, clone_tree(FdView(AT_FDCWD), kvm_device));
       must(static_cast<bool>(shown_.back().second), cat("open ", kvm_device));
     }
-    // Root's stand-in may not be able to read these, so they are copied.
+    // Root's stand-in may not be able to read it, so it is copied.
     kernel_ = Fd(::open(parts_.kernel.path.c_str(), O_RDONLY | O_CLOEXEC));
     must(static_cast<bool>(kernel_), cat("open ", printable(parts_.kernel.path)));
-    initramfs_ = make_initramfs(parts_.kernel, parts_.init);
+    has_parts_ = true;
   }
 
   void boot(const GuestWires& wires) override {
-    must(!initramfs_.empty(), "start a microVM without its parts");
+    must(has_parts_, "start a microVM without its parts");
     enter_own_namespaces(machine_workload_id);
     const SandboxTrees trees;
     enter_root_of_machine();
@@ -161,6 +161,7 @@ class Microvm : public GuestKernel {
   }
 
   void greet(FdView commands) override {
+    std::string().swap(parts_.initramfs);
     boots_end_.close();
     relays_execs_.close();
     Message message;
@@ -203,7 +204,7 @@ class Microvm : public GuestKernel {
     for (const char* device : {"/dev/null", "/dev/urandom"})
       shown_.emplace_back(device, clone_tree(FdView(AT_FDCWD), device));
     const off_t kernel_bytes = ::lseek(kernel_.number(), 0, SEEK_END);
-    const Dir root = make_kernels_root(kernel_bytes + initramfs_.size() + mebibyte);
+    const Dir root = make_kernels_root(kernel_bytes + parts_.initramfs.size() + mebibyte);
     root.make_child("guest");
     root.make_child("proc");
     for (const auto& [place, tree] : shown_) {
@@ -216,7 +217,7 @@ class Microvm : public GuestKernel {
       if (!S_ISDIR(status.st_mode)) folder.write_new(name_of(path), "");
       attach_at(tree, path);
     }
-    root.write_new(name_of(machine_initramfs_path), initramfs_);
+    root.write_new(name_of(machine_initramfs_path), parts_.initramfs);
     const Fd copy = root.open_file(name_of(machine_kernel_path), O_WRONLY | O_CREAT, 0600);
     off_t start = 0;
     must(::sendfile(copy.number(), kernel_.number(), &start, kernel_bytes) == kernel_bytes, "copy the kernel");
@@ -232,7 +233,7 @@ class Microvm : public GuestKernel {
   // Only in init: mounts, each with its place.
   std::vector<std::pair<std::string, Fd>> shown_;
   Fd kernel_;
-  std::string initramfs_;
+  bool has_parts_ = false;
   // Only in the supervisor.
   Fd listener_;
   Fd execs_;

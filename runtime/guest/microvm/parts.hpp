@@ -16,6 +16,8 @@ struct MachineParts {
   std::string file_server;
   std::string init;
   LinuxImage kernel;
+  // Only for a start.
+  std::string initramfs;
 };
 
 // `kernel` is the manifest's. Without one it is REMAND_KERNEL's, or the host's own. None of the parts may lie where a

@@ -128,6 +128,10 @@ class FollowPlanner {
              host.modified_ns == (tracked.is_from_stamps ? version_of(it.view) : tracked.before).modified_ns &&
              (!host.state.has_content() || have_same_content(folder_->host, folder_->view, it.name, *it.host));
     }
+    // An event may come for a file that is as it was, and must not cost the sandbox a time that it has set.
+    if (tracked.is_touched() && !tracked.is_behind && host.modified_ns == tracked.before.modified_ns &&
+        host_has(it, tracked.before.state, tracked.marks.masked))
+      return true;
     // What the sandbox wrote itself, and the host has since been given, needs no mask.
     const bool is_masked = tracked.marks.masked || tracked.marks.hidden;
     if ((!is_masked && host.modified_ns != tracked.after.modified_ns) ||

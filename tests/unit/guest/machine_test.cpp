@@ -84,6 +84,26 @@ TEST_CASE("the newest installed kernel that can serve is found, with its modules
   CHECK(image.modules == Strings{root / "lib/modules/6.10.0-test/kernel/fs/fuse/virtiofs.ko.xz"});
 }
 
+TEST_CASE("the initramfs is kept until one of its files changes") {
+  const TemporaryFolder root;
+  const LinuxImage image{.modules = {root.write("module.ko", "first")}};
+  const std::string init = root.write("init", "program");
+  const auto kept = [&] { return kept_initramfs(image, init, root / "state"); };
+  const auto record = [&] {
+    const Dir folder = Dir::open(root / "state/surveys");
+    REQUIRE(folder.list().size() == 1);
+    return to_nanoseconds(folder.status_of(folder.list()[0].name).value().st_ctim);
+  };
+  // A file that has only just been written could change again and keep its times.
+  while (kept() == make_initramfs(image, init) && !Dir::try_open(root / "state/surveys")) ::usleep(10'000);
+  const std::int64_t written_ns = record();
+  ::usleep(20'000);
+  CHECK(kept() == make_initramfs(image, init));
+  CHECK(record() == written_ns);
+  root.write("module.ko", "other");
+  CHECK(contains(kept(), "other"));
+}
+
 TEST_CASE("an exec keeps its words, empty ones too, or says that it has lost some") {
   GuestExec exec{7, true, "/bin/echo", "/", {"echo", "", "\xff"}};
   const GuestExec same = decode_exec(encode_exec(exec)).value_or(GuestExec());

@@ -115,9 +115,12 @@ TEST_CASE("the index never changes a decision") {
                       R"({"contains_any": ["ab", "b"]})",
                       R"({"starts_with": ["a", "b"]})",
                       R"({"gt": 1})",
+                      R"({"gte": 2, "lt": 3})",
+                      R"({"lte": 2, "gt": 0, "gte": 1})",
+                      R"({"lt": 2, "lte": "5s"})",
                       R"({"exists": false})"};
-  const Strings values{R"("a")",    R"("b")", R"("ab")", R"("a/b")", R"(["a", "b"])",
-                       R"(["ab"])", "[]",     "2",       "null",     R"({"k": 1})"};
+  const Strings values{R"("a")", R"("b")",      R"("ab")", R"("a/b")", R"(["a", "b"])", R"(["ab"])", "[]",     "2",
+                       "null",   R"({"k": 1})", "1",       "3",        "[1, 3]",        "[2]",       R"("9s")"};
   for (int round = 0; round < 1500; ++round) {
     const std::size_t first = random() % 3;
     const std::string when = cat(R"("action": "tool", ")", fields[first], "\": ", pick(tests), ", \"",
