@@ -260,6 +260,7 @@ ApplyReport apply_changes(const Store& store, const SandboxFolder& folder, const
   const std::vector<Touch> touches = wanted_touches(set, wishes);
   const std::vector<Step> time_steps = choose_times(list, touches, time_context_of(folder, record));
   if (list.edits.empty() && !takes_any_whole && time_steps.empty()) return report;
+  report.retimed = time_steps.size();
 
   write_receipt(folder, token, list, wishes.branch ? earlier : selection.fates);
   if (!wishes.branch)

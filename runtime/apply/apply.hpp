@@ -20,6 +20,8 @@ struct ApplyReport {
   std::size_t remaining = 0;
   // False when the host already had all that was asked for.
   bool changed_host = false;
+  // The files that got only another time.
+  std::size_t retimed = 0;
   // Another apply or undo of this sandbox came after the changes were read, so nothing was done.
   bool was_overtaken = false;
 };

@@ -117,7 +117,9 @@ Strings accepted_differences(const StartRequest& request, const SandboxRecord& r
   Strings differences = manifest_differences(record, request.manifest);
   if (!differences.empty() && request.on_mismatch == StartRequest::Mismatch::refuse)
     fail(code::manifest_changed, "sandbox ", name, " has another manifest: ", join(differences, "; "),
-         ". Add --update to adopt this one, which ends its processes and keeps its files, or use another --key");
+         ". `remand start --id ", record.id,
+         "` resumes it with its own. Add --update to adopt this one, which ends its processes and keeps its files, or "
+         "use another --key");
   if (request.requester.keeps_recorded_manifest && differences.empty()) differences.emplace_back("a grant");
   return differences;
 }

@@ -162,6 +162,17 @@ def test_the_tokens_of_mcp_servers_stay_outside(lab, model, helper, servers):
     assert helper.run("cat ~/.helper/settings.json", "--reveal", servers).stdout == servers.read_text()
 
 
+def test_a_short_password_stays_outside_and_the_texts_that_hold_it_are_left_alone(lab, helper):
+    variables = {"DB_PASSWORD": "hunter2", "DB_NAME": "hunter2-db", "TOKEN_LIMIT": "100", "USE_TOKEN": "true"}
+    server = {"command": "db", "args": ["--password", "s3cret!", "--port", "5432"], "env": variables}
+    write(lab.home / ".helper/settings.json", json.dumps({"servers": {"db": server}}))
+    done = helper.run("cat ~/.helper/settings.json")
+    shown = json.loads(done.stdout)["servers"]["db"]
+    assert shown["env"].pop("DB_PASSWORD") != variables.pop("DB_PASSWORD") and shown["env"] == variables
+    assert shown["args"].pop(1) != server["args"].pop(1) and shown["args"] == server["args"]
+    assert "/servers/db/env/DB_PASSWORD" in done.stderr
+
+
 @pytest.mark.parametrize(
     "flags, answers",
     [(["--allow-host", "api.openai.com"], "401 403"), (["--allow-host", "api.anthropic.com"], "403 200")]

@@ -119,6 +119,13 @@ def test_a_time_that_was_set_outlasts_a_host_that_opens_the_file_and_writes_noth
     assert box.host("date -r touched +%Y") == "2020\n"
 
 
+def test_an_apply_of_times_alone_says_so(box):
+    box.write("touched", "a")
+    box.task("touch -d 2020-02-02 touched")
+    assert "applied: the times of 1 file" in box.remand("apply").stderr
+    assert box.host("date -r touched +%Y") == "2020\n"
+
+
 def test_times_that_the_workload_set_are_kept(box):
     box.host("echo a > touched; echo b > edited; make --version > .gitignore")
     box.task("echo new > dated; touch -d 2020-02-02 dated touched; echo c > edited; touch -d 2021-01-01 edited")

@@ -85,3 +85,13 @@ def test_gc_spares_a_running_sandbox_and_frees_the_key_of_a_stopped_one(box, liv
     assert box.json("gc", "--older-than", "0")["unreviewed"] == [started["id"]]
     assert box.json("gc", "--older-than", "0", "--unreviewed")["removed"] == [started["id"]]
     assert live.start()["outcome"] == "created"
+
+
+def test_a_running_sandbox_makes_a_bare_apply_ambiguous_only_once_it_has_changes(box, live):
+    live.start()
+    box.task("echo first > first")
+    box.remand("apply")
+    assert (box.workspace / "first").read_text() == "first\n"
+    live.sh("echo live > live")
+    box.task("echo second > second")
+    assert "have changes waiting" in box.remand("apply", status=125).stderr

@@ -77,9 +77,14 @@ class ToolTokens::Finder {
  private:
   void judge(const std::string& text, const std::string& key, const std::string& name, const Context& context) {
     const std::string value(without_scheme(text));
-    if ((!context.describes_a_program && !context.is_variable) || value.size() < shortest_key) return;
+    if (!context.describes_a_program && !context.is_variable) return;
     const bool is_one_word = !contains(value, " ") && !contains(value, "://") && !points_elsewhere(value);
-    if (is_one_word && (is_secret_name(name) || (context.is_variable && holds_secret_value(value)))) {
+    if (value.size() < shortest_key) {
+      // Too short to broker, and judged as in a dotenv file.
+      const std::string label = cat(is_secret_name(name) ? name : std::string(neutral_name), '=');
+      std::string masked = mask_secret_values(label + text).substr(label.size());
+      if (masked != text && !points_elsewhere(value)) tokens.push_back({key, text, std::move(masked)});
+    } else if (is_one_word && (is_secret_name(name) || (context.is_variable && holds_secret_value(value)))) {
       tokens.push_back({key, value, "", context.is_variable ? name : "", context.is_variable ? "" : context.url});
     } else if (!points_elsewhere(value) || contains(value, " ")) {
       std::string masked = mask_secret_values(cat(neutral_name, '=', text)).substr(neutral_name.size() + 1);
@@ -96,7 +101,13 @@ void ToolTokens::take_from(const std::string& file, const Json& settings, const 
   Finder finder;
   finder.walk(settings, "", "", {});
   Strings unusable;
-  for (const Token& token : finder.tokens) {
+  for (Token& token : finder.tokens) {
+    if (token.real.size() < shortest_key) {
+      // It could be a part of any other text, so only a whole string is replaced.
+      const bool is_literal = contains(text, cat('\'', token.real, '\''));
+      token.real = is_literal ? cat('\'', token.real, '\'') : cat('"', inside_quotes(token.real), '"');
+      token.masked = cat('"', inside_quotes(token.masked), '"');
+    }
     const bool is_new = !logins_.masks.contains(token.real);
     if (is_new && token.masked.empty())
       logins_.mask(token.real, placeholders_.emplace_back("remand-" + sha256_hex(file + token.key).substr(0, 40)));

@@ -34,7 +34,8 @@ SandboxFolder choose_sandbox(const Store& store, const Arguments& arguments) {
   SandboxFolder newest = find_or_suggest_only(store, selector);
   if (selector.id) return newest;
   Strings waiting;
-  for (const auto& id : store.ids_near(selector)) {
+  const Strings near = store.ids_near(selector);
+  for (const auto& id : near) {
     auto folder = store.open(id);
     // Beside an agent at work, only another leaves any doubt.
     if (folder && has_agent_at_work(newest) && !has_agent_at_work(*folder) && !arguments.has("--expect")) continue;
@@ -45,6 +46,7 @@ SandboxFolder choose_sandbox(const Store& store, const Arguments& arguments) {
         !is_running_live)
       continue;
     if (arguments.has("--expect") && is_expected(arguments, ending.digest)) return std::move(*folder);
+    if (status == "running" && near.size() > 1 && load_change_set(*folder).entries.empty()) continue;
     waiting.push_back(id);
   }
   if (waiting.size() > 1)
@@ -151,6 +153,7 @@ void tell(const std::string& id, const ChangeSet& set, const Wishes& wishes, con
     say(report.changed_host
             ? cat("applied: ", report.applied.empty() ? "some of git's settings" : tally(report.applied),
                   "  |  remand undo ", id)
+        : report.retimed != 0 ? cat("applied: the times of ", counted(report.retimed, "file"), "  |  remand undo ", id)
         : report.applied.empty() ? "nothing to apply"
                                  : "the host has these changes already");
   }
