@@ -290,8 +290,12 @@ SealedChanges Sandbox::finish(Ending ending, bool leaves_trash) {
   const auto find_secrets = [this](const ChangeSet& set) { return network_->secrets().find_in(set); };
   // Init is unmounting meanwhile. An overlay that nothing uses does not look at its layers again.
   SealedChanges sealed = seal_and_log(folder_, record_, *audit_, std::move(ending), thrown_places(), find_secrets);
-  // Layers that may hold a secret, or that take the room which the next command needs, are gone when this returns.
-  const bool may_wait = leaves_trash && !secret_guard_ && !has_filled_disk;
+  // Layers that may hold a secret, or that take the room which the next command needs, are gone when this returns. So
+  // are a few files, which takes moments: whoever looks through the state directory next meets none that is vanishing.
+  constexpr std::size_t many_entries = 1000;
+  const std::size_t entries = sealed.set.entries.size();
+  const bool may_wait = leaves_trash && !secret_guard_ && !has_filled_disk &&
+                        (entries >= many_entries || (entries == 0 && !record_.is_live()));
   if (secret_guard_) remove_secrets_mark(folder_);
   secret_guard_.reset();
   if (!may_wait || !move_layers_to_trash(folder_)) remove_layers(folder_);

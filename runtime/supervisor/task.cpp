@@ -1,6 +1,7 @@
 // What a task adds to a sandbox's life: its command's caller is this process, and that command's end is the sandbox's.
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <tuple>
@@ -11,14 +12,15 @@
 namespace remand {
 namespace {
 
-// The kernel leaves these in a volatile overlay's work folder, with the mode 000. A caller's `rm -rf` of the state
-// directory would fail on them while the trash is still there.
+// The kernel leaves these in a volatile overlay's work folder to refuse a second mount, which a task never makes. They
+// have the mode 000, on which a caller's `rm -rf` of the state directory would fail while the trash is still there.
 void open_volatile_marks(const Dir& sandbox, const std::vector<Layer>& layers) {
   for (std::size_t at = 0; at < layers.size(); ++at) {
+    const std::string work = cat(layers_folder_name, '/', at, "/work/work");
     if (layers[at].kind != Layer::Kind::overlay) continue;
     for (const char* folder : {"", "/incompat", "/incompat/volatile"})
-      std::ignore =
-          ::fchmodat(sandbox.number(), cat(layers_folder_name, '/', at, "/work/work", folder).c_str(), 0700, 0);
+      std::ignore = ::fchmodat(sandbox.number(), cat(work, folder).c_str(), 0700, 0);
+    ::unlinkat(sandbox.number(), cat(work, "/incompat/volatile/dirty").c_str(), 0);
   }
 }
 

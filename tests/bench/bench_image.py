@@ -47,8 +47,8 @@ def runtimes(image: str, workspace: Path, scratch: Path) -> list[Contender]:
     )
     (bundle / "config.json").write_text(json.dumps(config))
     return [
-        Contender(name, [name, "--root", str(scratch / name), "run", "--bundle", str(bundle), "bench"])
-        for name in ("crun", "runc")
+        Contender(name, [name, *options, "--root", str(scratch / name), "run", "--bundle", str(bundle), "bench"])
+        for name, *options in (["crun", "--cgroup-manager=disabled"], ["runc"])
     ]
 
 

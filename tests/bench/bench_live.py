@@ -4,6 +4,7 @@ import os
 import re
 import time
 from pathlib import Path
+from unittest import mock
 
 from fixtures import fill, live, remand
 from timing import Contender, race
@@ -31,6 +32,16 @@ def race_true(title: str, pause_s: float, rounds: int) -> None:
     race(title, contenders, rounds, warm_up=3)
 
 
+def race_shell(workspace: Path) -> None:
+    contenders = [
+        Contender("remand exec K -- true", ["remand", "exec", "k", "--", "true"]),
+        Contender("remand-sh true, with REMAND_APPLY=1", ["remand-sh", "true"]),
+    ]
+    os.chdir(workspace)
+    with mock.patch.dict(os.environ, REMAND_KEY="k", REMAND_APPLY="1"):
+        race("The shell's stand-in", contenders, rounds=300, warm_up=3)
+
+
 def run(scratch: Path) -> None:
     empty = fill(scratch / "empty", 0)
     large = fill(scratch / "large", 200_000)
@@ -38,6 +49,7 @@ def run(scratch: Path) -> None:
     with live(empty, "k"):
         race_true("A command, 20 ms after the last", 0.02, 200)
         race_true("A command, back to back", 0, 500)
+        race_shell(empty)
         remand("exec", "k", "-c", "for d in $(seq 100); do mkdir $d; (cd $d; seq 500 | split -l 1); done")
         race_true("After a 50,000-file install, a second after the last", 1, 20)
         race_true("After a 50,000-file install, back to back", 0, 20)

@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import peers
-from fixtures import fill, idle_sandbox, rerun_without_network, resident_mib
+from fixtures import commit_all, developers_home, fill, idle_sandbox, rerun_without_network, resident_mib
 from timing import Contender, race, report, sample
 
 
@@ -41,6 +43,24 @@ def behind_dirty_pages(workspace: Path, scratch: Path) -> None:
     report(f"Unrelated dirty pages, of which at least {min(unwritten)} MB were left after the runs", [quiet, dirty])
 
 
+def as_a_developer(scratch: Path) -> None:
+    repository = commit_all(fill(scratch / "repository", 1000, per_folder=20))
+    variables = developers_home(scratch / "developer")
+    contenders = [
+        Contender("bubblewrap with an overlay", peers.bubblewrap(repository, scratch)),
+        task("remand run", repository),
+    ]
+    with mock.patch.dict(os.environ, variables):
+        os.sync()
+        race("In a repository of 1,000 files, with toolchains and caches", contenders, 500, warm_up=20, shuffle=True)
+
+
+def without_a_guess(workspace: Path, bubblewrap: list[str]) -> None:
+    first = task("remand run, the first in its workspace", workspace)
+    first.prepare = lambda: shutil.rmtree(Path(os.environ["REMAND_STATE_DIR"], "surveys"), ignore_errors=True)
+    race("With no remembered plan", [Contender("bubblewrap with an overlay", bubblewrap), first], 200, shuffle=True)
+
+
 def measure(scratch: Path) -> None:
     empty = fill(scratch / "empty", 0)
     large = fill(scratch / "large", 200_000)
@@ -52,12 +72,14 @@ def measure(scratch: Path) -> None:
         task("remand run", empty),
         task("remand run, 200,000 files", large),
         task("remand run, egress and a secret unused", empty, *with_network(scratch)),
-        peers.floor(empty, scratch / "floor"),
+        peers.floor(empty, scratch / "floor", "true"),
         Contender("no sandbox", ["true"]),
     ]
     race("Start to exit of `true`", near, rounds=500, warm_up=20, shuffle=True)
+    as_a_developer(scratch)
+    without_a_guess(empty, bubblewrap)
     far = [Contender("bubblewrap with an overlay", bubblewrap), task("remand run", empty)]
-    far += [peers.runc(empty, scratch / "runc"), peers.runsc(), *peers.agent_sandboxes()]
+    far += [*peers.container_runtimes(empty, scratch / "bundle"), peers.runsc(), *peers.agent_sandboxes()]
     race("Beside the heavier peers", far, rounds=100, warm_up=2, shuffle=True)
     behind_dirty_pages(empty, scratch)
     with idle_sandbox(large) as processes:

@@ -2,10 +2,12 @@
 
 import os
 import subprocess
+import time
 from pathlib import Path
 from typing import Callable
 
-from fixtures import fill, live
+import peers
+from fixtures import commit_all, fill, live
 from timing import Contender, race
 
 UNIT = """#include <map>
@@ -32,14 +34,20 @@ def shell(script: str, folder: Path) -> None:
 
 
 def race_script(title: str, workspace: Path, script: str, clean: Callable[[], None], rounds: int, *more: str) -> None:
-    """Each starts from the same clean and synced tree. The task's time includes its start, sealing and teardown."""
+    """Each starts from the same clean and synced tree. The task's time includes its start and its sealing."""
+    layers = workspace.with_suffix(".layers")
 
     def prepare() -> None:
         clean()
+        # Moved aside and not deleted: the disk would still be at work on that.
+        shell('mv upper work "$(mktemp -d used-XXXXXX)"; mkdir upper work', layers)
+        while any(Path(os.environ["REMAND_STATE_DIR"]).glob("trash/*")):
+            time.sleep(0.05)
         os.sync()
 
     contenders = [
         Contender("no sandbox", ["env", "-C", str(workspace), "sh", "-c", script], prepare),
+        Contender("a bare overlay", peers.floor(workspace, layers, "sh", "-c", script).argv, prepare),
         Contender("remand run", ["remand", "run", "-C", str(workspace), *more, "-c", script], prepare),
     ]
     race(title, contenders, rounds, warm_up=1)
@@ -63,12 +71,16 @@ def python_tests(project: Path) -> None:
 
 
 def git_status(repository: Path) -> None:
-    # The pause keeps the index from being racily clean, which would have git read every file each time.
-    shell("git init -q; sleep 1; git add -A; git -c user.name=B -c user.email=b@b.test commit -qm all", repository)
+    commit_all(repository)
     os.sync()
-    with live(repository, "k"):
+    holder = peers.floor(repository, repository.with_suffix(".layers"), "sh", "-c", "echo; read line").argv
+    with live(repository, "k"), subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as overlay:
+        assert overlay.stdout is not None
+        overlay.stdout.readline()
+        enter = ["nsenter", "--target", str(overlay.pid), "--user", "--mount", "--preserve-credentials"]
         contenders = [
             Contender("no sandbox", ["git", "-C", str(repository), "status"]),
+            Contender("a bare overlay that stays mounted", [*enter, "git", "-C", str(repository), "status"]),
             Contender("remand exec", ["remand", "exec", "k", "--", "git", "status"]),
         ]
         race("`git status` on 25,000 files", contenders, rounds=100, warm_up=5)
@@ -77,7 +89,6 @@ def git_status(repository: Path) -> None:
 def unpack(source: Path, workspace: Path) -> None:
     archive = source.with_suffix(".tar.gz")
     shell(f"tar -czf {archive} --exclude .git .", source)
-    # Moved aside and not deleted: the disk would still be at work on that.
     clean = 'if [ -e d0 ]; then mv d* "$(mktemp -d ../unpacked-XXXXXX)"; fi'
     script = f"tar -xzf {archive}"
     race_script(

@@ -91,8 +91,16 @@ def resident_mib(pid: int) -> float:
 
 
 def rerun_without_network(script: str, scratch: Path) -> None:
-    """Runs a script in a network namespace that has only a loopback, and there without capabilities."""
-    prepare = 'ulimit -n "$(ulimit -Hn)"; ip link set lo up; exec setpriv --inh-caps=-all --ambient-caps=-all "$@"'
-    isolate = ["unshare", "--map-current-user", "--keep-caps", "--net", "sh", "-ec", prepare, "sh"]
+    """Runs a script in a network namespace that has only a loopback, and there without capabilities.
+
+    crun refuses a host that has both versions of cgroups, so the second is covered in the script's own view.
+    """
+    prepare = """
+        ulimit -n "$(ulimit -Hn)"
+        ip link set lo up
+        [ ! -d /sys/fs/cgroup/unified ] || mount -t tmpfs none /sys/fs/cgroup/unified
+        exec setpriv --inh-caps=-all --ambient-caps=-all "$@"
+    """
+    isolate = ["unshare", "--map-current-user", "--keep-caps", "--net", "--mount", "sh", "-ec", prepare, "sh"]
     sys.stdout.flush()
     subprocess.run([*isolate, sys.executable, script, str(scratch)], check=True)

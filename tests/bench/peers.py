@@ -23,7 +23,7 @@ def bubblewrap(workspace: Path, scratch: Path) -> list[str]:
     return argv + ["--overlay", str(scratch / "upper"), str(scratch / "work"), str(workspace), "true"]
 
 
-def floor(workspace: Path, folder: Path) -> Contender:
+def floor(workspace: Path, folder: Path, *command: str) -> Contender:
     def renew_work() -> None:
         """A volatile overlay leaves a mark that refuses the next mount."""
         if (folder / "work/work").exists():
@@ -33,12 +33,12 @@ def floor(workspace: Path, folder: Path) -> Contender:
 
     for name in ("upper", "work"):
         (folder / name).mkdir(parents=True)
-    argv = ["floor", str(workspace), str(folder / "upper"), str(folder / "work"), "true"]
+    argv = ["floor", str(workspace), str(folder / "upper"), str(folder / "work"), *command]
     return Contender("the floor: namespaces and an overlay", argv, renew_work)
 
 
-def runc(workspace: Path, bundle: Path) -> Contender:
-    """Its own rootless defaults, with the host's system for an image and no overlay."""
+def container_runtimes(workspace: Path, bundle: Path) -> list[Contender]:
+    """runc's rootless defaults, with the host's system for an image and no overlay."""
     (bundle / "rootfs").mkdir(parents=True)
     subprocess.run(["runc", "spec", "--rootless"], cwd=bundle, check=True)
     config = json.loads((bundle / "config.json").read_text())
@@ -48,7 +48,8 @@ def runc(workspace: Path, bundle: Path) -> Contender:
     for path in [*SYSTEM, str(workspace)]:
         config["mounts"].append({"destination": path, "type": "bind", "source": path, "options": ["rbind"]})
     (bundle / "config.json").write_text(json.dumps(config))
-    return Contender("runc", ["runc", "--root", str(bundle / "state"), "run", "--bundle", str(bundle), "bench"])
+    run = ["--root", str(bundle / "state"), "run", "--bundle", str(bundle), "bench"]
+    return [Contender("runc", ["runc", *run]), Contender("crun", ["crun", "--cgroup-manager=disabled", *run])]
 
 
 def runsc() -> Contender:

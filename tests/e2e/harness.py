@@ -1,4 +1,5 @@
 """A scratch machine for one test: a home, a state directory and a workspace, and remand run on them."""
+import glob
 import json
 import os
 import shutil
@@ -22,6 +23,7 @@ def write(path, content="", mode=None):
 def snapshot(tree, times=False):
     """Every path below the tree, with its mode and content."""
     found = {}
+    await_empty_trash(tree)
     for folder, folders, files in os.walk(tree):
         for name in folders + files:
             path = Path(folder, name)
@@ -39,6 +41,11 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return answer
+
+
+def await_empty_trash(tree):
+    """A task's layers may be going from a state directory, which is the tree or lies in it, just after the task."""
+    wait_until(lambda: not any(glob.glob(f"{glob.escape(str(tree))}/{place}trash/*") for place in ("", "state/")))
 
 
 def processes_with(marker):

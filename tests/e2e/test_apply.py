@@ -291,7 +291,7 @@ def test_root_leaves_a_replaced_file_with_its_owner(box):
 
 def test_a_layer_that_is_slow_to_remove_goes_whole_and_takes_nothing_with_it(box):
     canary = write(box.root / "outside/canary", "mine")
-    script = f"mkdir -p a/b shut; touch shut/x; chmod 0 shut; ln -s {canary.parent} a/b/out; cd a; touch $(seq 600)"
+    script = f"mkdir -p a/b shut; touch shut/x; chmod 0 shut; ln -s {canary.parent} a/b/out; cd a; touch $(seq 1000)"
     slowly = ["strace", "-qq", "-o", box.root / "calls", "-etrace=unlinkat", "-einject=unlinkat:delay_exit=1000"]
     box.call(*slowly, "-f", "remand", "run", "-c", script)
     # Helpers join in once it has proved slow.

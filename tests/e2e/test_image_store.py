@@ -7,7 +7,7 @@ import stat
 import tarfile
 
 import pytest
-from harness import processes_with, snapshot, wait_until, write
+from harness import await_empty_trash, processes_with, snapshot, wait_until, write
 from image_fixtures import (
     Registry,
     busybox_layer,
@@ -178,6 +178,7 @@ def test_setuid_bits_devices_and_closed_folders_have_no_effect(box):
     name, _ = tiny_image(box, {**entries, "closed": folder(0), "closed/file": file("open\n", 0)})
     script = "test ! -u /setuid; test ! -b /disk; ! mknod /node c 1 3; cat /closed/file; touch /closed/new"
     assert box.inside(script, manifest={"image": name, "user": "root"}) == "open\n"
+    await_empty_trash(box.state)
     assert not any(path.lstat().st_mode & (stat.S_ISUID | stat.S_ISGID) for path in box.state.rglob("setuid"))
 
 

@@ -91,7 +91,7 @@ def test_a_manifest_that_no_longer_fits_the_host_is_refused_as_at_first_and_leav
 def test_the_layers_go_by_themselves_and_the_caller_does_not_wait_for_them(box, output):
     """strace stops whoever lists the trash, and the shell reads the output to its end."""
     marker = f"# {box.root}"
-    script = f"mkdir shut; touch shut/file; chmod 0 shut; {output} {marker}"
+    script = f"mkdir shut; touch shut/file; chmod 0 shut; touch $(seq 1000); {output} {marker}"
     box.task("true")
     wait_until(lambda: trash(box) == [])
     stop = ["-P", box.state / "trash", "-etrace=getdents64", "-einject=getdents64:signal=STOP:when=1"]
@@ -119,15 +119,17 @@ def test_what_a_killed_removal_left_goes_with_the_next_task_or_gc(box):
         wait_until(lambda: trash(box) == [])
 
 
-def test_layers_that_may_hold_a_secret_never_wait_in_the_trash(box):
+def test_a_few_files_and_layers_that_may_hold_a_secret_never_wait_in_the_trash(box):
     secret = {"name": "KEY", "from": {"env": "REAL"}, "deliver": "env"}
-    box.task("echo $KEY > leak", manifest={"secrets": [secret]}, env={"REAL": VALUE})
+    box.task("echo $KEY > /dev/null", manifest={"secrets": [secret]}, env={"REAL": VALUE})
     assert not (box.state / "trash").exists() and list(box.state.rglob("layers")) == []
-    box.task("echo harmless > note")
+    box.task("echo a few files > note")
+    assert not (box.state / "trash").exists()
+    box.task("true")
     assert (box.state / "trash").exists()
 
 
 def test_the_state_directory_can_be_removed_at_once(box):
     for _ in range(20):
-        box.remand("run", "-c", "echo x > file")
+        box.remand("run", "--", "true")
         subprocess.run(["rm", "-rf", box.state], check=True)

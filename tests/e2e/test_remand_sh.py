@@ -4,6 +4,7 @@ import signal
 
 import pytest
 from harness import snapshot, wait_until, write
+from tiers import ON_MICROVM
 
 pytest_plugins = ["live_fixtures"]
 
@@ -29,6 +30,8 @@ def sh(box, lives):
 @pytest.mark.parametrize("env", [{}, APPLY])
 def test_it_behaves_as_sh_does(box, sh, env):
     box.write("script", "echo script $1")
+    if ON_MICROVM:
+        assert "under emulation" in box.call("remand-sh", "true").stderr
     for words in [
         ["-c", 'echo "$0|$1|$#"; echo error >&2; exit 3', "name", "a  b", ""],
         ["-ec", "false; echo unreached"],
@@ -159,7 +162,7 @@ def test_a_failure_to_sandbox_never_runs_the_command(box, sh):
         (["remand-sh"], {"REMAND_MANIFEST": "read-only"}, "remand start --update --key"),
         (["remand-sh"], {"REMAND_STATE_DIR": write(box.root / "file") / "state"}, "Not a directory"),
         (["remand-sh"], {"REMAND_APPLY": "maybe"}, "REMAND_APPLY"),
-        ([alone], {}, "alone/remand"),
+        ([alone], {"REMAND_KEY": "new"}, "alone/remand"),
         ([*no_namespaces, "remand-sh"], {"REMAND_KEY": "new"}, "namespace"),
     ]:
         done = box.call(*program, "-c", f"echo ran; touch {canary}", env=env, status=125)

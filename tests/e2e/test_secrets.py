@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import memory_holds, wait_until, write
+from harness import await_empty_trash, memory_holds, wait_until, write
 from lab import denied
 
 pytest_plugins = ["network_fixtures"]
@@ -28,6 +28,7 @@ def authorisations(site):
 
 
 def state_of(lab):
+    await_empty_trash(lab.state)
     return b"".join(path.read_bytes() for path in lab.state.rglob("*") if path.is_file())
 
 

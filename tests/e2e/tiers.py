@@ -21,7 +21,7 @@ NOT_ON_A_GUEST = {
         test_a_frozen_sandbox_stands_still test_a_breaker_drops_the_network test_a_live_sandbox_reloads
         test_the_workload_cannot_rewrite_its_own_policy test_a_flood_of_denials test_a_notify_command_that
         test_a_policy_judges_the_models_commands test_an_agents_next_command test_a_reload_asks_for_the_same
-        test_only_a_new_server_resumes test_nor_does_an_update_or_a_crash
+        test_only_a_new_server_resumes test_nor_does_an_update_or_a_crash test_review_page.py
     """,
     "--trace is refused": "[traced] -traced] test_trace_logs_each_access test_every_kind_of_result_fits",
     "no plan is remembered": "test_the_second_task_builds_its_jail test_a_plan_that_grants_more",
@@ -49,7 +49,7 @@ NOT_ON_A_GUEST = {
     "the host does not see a guest's processes": """
         test_a_sandbox_ends_when_its_folder_is_deleted test_a_cancelled_command_dies
         test_without_a_key_the_sandbox_stops test_with_a_key_a_new_server_finds test_killing_remand_leaves_no_descendant
-        test_faults.py test_soak.py
+        test_faults.py test_soak.py test_killing_a_second_command
     """,
     "doctor's `enforcement` is the default tier's": "test_a_working_host",
 }

@@ -167,7 +167,7 @@ CommandLine batch_line() {
                {"-j,--jobs", "N", "Tasks at once (default: one for each core; on Slurm, no limit)"},
                {"--engine", "local|slurm", "Where the tasks run (default: local)"},
                {"--pack", "N", "Slurm: tasks in one job (default: by the wall budget)"},
-               {"--node-dir", "DIR", "Slurm: node-local disk for the writable layers (default: the job's $TMPDIR)"},
+               {"--node-dir", "DIR", "Slurm: node-local disk for the layers (default: $SLURM_TMPDIR, or $TMPDIR)"},
                {"--sbatch", "OPTION", "Slurm: pass this to sbatch, as in --sbatch=--partition=short", true},
                {"--slurm-job", "PACK", "Slurm: what a job's script runs; not for use by hand"},
                {"-q,--quiet", "", "Print no progress and no summary"},

@@ -92,26 +92,27 @@ int run_exec(const Arguments& arguments) {
 }  // namespace
 
 CommandLine exec_line() {
-  return {.operands = "[ID] (-- CMD [ARG...] | -c STRING)",
-          .most_operands = SIZE_MAX,
-          .options = with_selection(
-              {{"-c", "STRING", "Run this with /bin/sh"},
-               {"--cwd", "DIR", "Start there; a relative path starts where commands otherwise do"},
-               {"--env", "K[=V]", "Set a variable, or pass on the caller's", true},
-               env_file_option,
-               {"--secret", "NAME@HOST", "Let this command alone use the caller's variable with that host", true},
-               {"--timeout", "DURATION", "End the command, and all that it started, after so long"},
-               {"--background", "", "Print its pid and return; `remand output` shows what it prints"},
-               {"--until-idle", "", "Go on streaming until all that it started has ended"},
-               {"--refresh", "", "Bring in the host's edits first"},
-               {"--apply", "", "Apply the sandbox's changes if the command exits by itself"},
-               {"--json", "", "Print the result, with the command's output in it"},
-               {"--result", "FILE", "Write the result to this file"},
-               context_option,
-               label_option}),
+  return {
+      .operands = "[ID] (-- CMD [ARG...] | -c STRING)",
+      .most_operands = SIZE_MAX,
+      .options = with_selection(
+          {{"-c", "STRING", "Run this with /bin/sh"},
+           {"--cwd", "DIR", "Start there; a relative path starts where commands otherwise do"},
+           {"--env", "K[=V]", "Set a variable, or pass on the caller's", true},
+           env_file_option,
+           {"--secret", "NAME@HOST", "Until this command ends, let the sandbox use the caller's variable there", true},
+           {"--timeout", "DURATION", "End the command, and all that it started, after so long"},
+           {"--background", "", "Print its pid and return; `remand output` shows what it prints"},
+           {"--until-idle", "", "Go on streaming until all that it started has ended"},
+           {"--refresh", "", "Bring in the host's edits first"},
+           {"--apply", "", "Apply the sandbox's changes if the command exits by itself"},
+           {"--json", "", "Print the result, with the command's output in it"},
+           {"--result", "FILE", "Write the result to this file"},
+           context_option,
+           label_option}),
 
-          .example = "remand exec thread-42 --timeout 2m -c 'npm test'",
-          .run = run_exec};
+      .example = "remand exec thread-42 --timeout 2m -c 'npm test'",
+      .run = run_exec};
 }
 
 }  // namespace remand
