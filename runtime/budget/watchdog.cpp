@@ -35,15 +35,15 @@ std::uint64_t cores() {
   return count;
 }
 
-// No command gets near them in its first twentieth of a second. The defaults are such.
+// No command gets near them before the first look. The defaults are such.
 bool are_wide(const Limits& limits) {
   return !limits.cpu_ms && !limits.millicpus && !limits.disk_bytes && limits.memory_bytes >= gibibyte &&
          limits.processes >= 1024;
 }
 
-// A look at a guest kernel takes as long as a small command does on it.
-std::uint64_t first_interval_ms(const Limits& limits, const WatchedSandbox& sandbox) {
-  return sandbox.guest != nullptr && are_wide(limits) ? 5 * shortest_interval_ms : shortest_interval_ms;
+// A look at a guest kernel takes as long as a small command does on it, and both are as slow as its start was.
+std::uint64_t first_interval_ms(const Limits& limits, std::uint64_t boot_cpu_us) {
+  return std::clamp(are_wide(limits) ? boot_cpu_us / 3000 : 0, shortest_interval_ms, longest_interval_ms / 2);
 }
 
 // A guest kernel may keep a deleted file open, so there only cutting it frees its pages.
@@ -92,7 +92,7 @@ int Watchdog::timeout_ms() const { return static_cast<int>(left_of(due_ms_, elap
 void Watchdog::admit(WatchedCommand& watched) {
   watched.admitted_ms = watched.active_ms = elapsed_ms();
   if (commands_.empty()) checked_ms_ = watched.admitted_ms;
-  const std::uint64_t first_look_ms = watched.admitted_ms + first_interval_ms(limits_, sandbox_);
+  const std::uint64_t first_look_ms = watched.admitted_ms + first_interval_ms(limits_, boot_cpu_us_);
   due_ms_ = commands_.empty() ? first_look_ms : std::min(due_ms_, first_look_ms);
   commands_.push_back(&watched);
 }
@@ -136,7 +136,7 @@ void Watchdog::check(std::uint64_t own_processes) {
 void Watchdog::check_at_end(WatchedCommand& watched, bool has_succeeded) {
   // What a reaper's quick success leaves behind is seen at the next look. A task gets no next look.
   const bool is_trifle = has_succeeded && (watched.ancestor != 1 || are_wide(limits_)) &&
-                         elapsed_ms() - watched.admitted_ms < first_interval_ms(limits_, sandbox_);
+                         elapsed_ms() - watched.admitted_ms < first_interval_ms(limits_, boot_cpu_us_);
   if (is_trifle && !limits_.disk_bytes) return;
   // What the command itself had open is gone.
   nameless_ = {};
