@@ -92,7 +92,8 @@ void flush_mappings(const std::vector<pid_t>& processes) {
       text.append(buffer.data(), got);
     for (const auto line : split(text, '\n')) {
       // "START-END rw-s OFFSET DEVICE INODE NAME", where the numbers may have leading zeros.
-      if (!contains(line, " rw-s ") || line.ends_with("(deleted)")) continue;
+      // A file whose name is "(deleted)" may have another.
+      if (!contains(line, " rw-s ")) continue;
       const auto fields = words(line);
       const auto range = split(fields.at(0), '-');
       if (fields.size() < 6 || range.size() != 2) continue;
