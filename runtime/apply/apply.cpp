@@ -35,8 +35,13 @@ void plan_edits(const SealedChanges& sealed, const Rules& rules, const Wishes& w
     const Fate fate = fates[set.index_of(entry)];
     if ((fate != Fate::taken && fate != Fate::partly_taken) || is_used[entry.root]) continue;
     is_used[entry.root] = true;
-    if (!list.host.root(entry.root))
-      return list.refuse(entry.root, "", "this folder is gone from the host, or is now reached through a symlink");
+    if (list.host.root(entry.root)) continue;
+    list.refuse(entry.root, "",
+                cat("the folder ", printable(set.roots[entry.root]),
+                    " is gone from the host, or is now reached through a symlink. If it has moved, run `remand export "
+                    "-o FILE`, and then `remand import FILE` in its new place"));
+    // No choice for a path settles this.
+    return list.conflicts.back().path.clear();
   }
   list.edits.reserve(set.entries.size());
   for (const History& history : sealed.histories) add_git_edits(history, rules, fates, list, is_handled);

@@ -22,13 +22,14 @@ std::string why_not_running(const SandboxFolder& folder) {
   const Ending ending = folder.ending();
   if (!record.is_live() && !record.imported)
     return cat("the task ", folder.id, " has ended; `remand start --id ", folder.id, "` reopens it with its changes");
-  return cat("sandbox ", printable(record.key.value_or(folder.id)),
-             !ending.has_ended()  ? " is not running"
-             : ending.exit.budget ? cat(" was stopped by its ", *ending.exit.budget, " budget")
-                                  : " is stopped",
-             ending.reason == "failure" ? cat(" (", ending.message.value_or(""), ')') : "",
-             record.imported ? ", and was imported only for review"
-                             : cat("; `remand start --id ", folder.id, "` resumes it with its files"));
+  return cat(
+      "sandbox ", printable(record.key.value_or(folder.id)),
+      !ending.has_ended()  ? " is not running"
+      : ending.exit.budget ? cat(" was stopped by its ", *ending.exit.budget, " budget")
+                           : " is stopped",
+      ending.reason == "failure" || ending.reason == "replaced" ? cat(" (", ending.message.value_or(""), ')') : "",
+      record.imported ? ", and was imported only for review"
+                      : cat("; `remand start --id ", folder.id, "` resumes it with its files"));
 }
 
 // Landlock's rules, the layers and the filter are fixed when a jail is made.

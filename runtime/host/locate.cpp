@@ -69,7 +69,8 @@ KnownPaths::Entry KnownPaths::look_up(const std::string& path) {
   }
   if (Status status{}; entry.error == 0) {
     const bool is_there = is_found(::lstat(path.c_str(), &status) == 0, path);
-    entry = {is_there ? 0 : errno, status.st_mode, status.st_dev, entry.is_direct && !S_ISLNK(status.st_mode)};
+    entry = {is_there ? 0 : errno, status.st_mode, status.st_dev, status.st_ino,
+             entry.is_direct && !S_ISLNK(status.st_mode)};
   }
   if (known != nullptr) known->entries_.emplace(path, entry);
   return errno = entry.error, entry;
@@ -95,7 +96,7 @@ std::optional<std::string> closed_folder_on(std::string path) {
 std::optional<Located> locate(const std::string& absolute) {
   const KnownPaths::Entry entry = KnownPaths::look_up(absolute);
   if (entry.error != 0) return std::nullopt;
-  Located located{.found = {.path = "/", .mode = entry.mode, .device = entry.device}};
+  Located located{.found = {.path = "/", .mode = entry.mode, .device = entry.device, .inode = entry.inode}};
   std::string& path = located.found.path;
   if (entry.is_direct) {
     path = normalise_path(absolute);
@@ -104,6 +105,7 @@ std::optional<Located> locate(const std::string& absolute) {
     if (!is_found(::stat(absolute.c_str(), &status) == 0, absolute)) return std::nullopt;
     located.found.mode = status.st_mode;
     located.found.device = status.st_dev;
+    located.found.inode = status.st_ino;
     for (const auto part : split(absolute, '/')) {
       path = normalise_path(join_path(path, part));
       if (!S_ISLNK(mode_at(path).value_or(0))) continue;

@@ -28,6 +28,7 @@ class KnownPaths {
     int error = 0;
     mode_t mode = 0;
     dev_t device = 0;
+    ino_t inode = 0;
     // Neither it nor any folder on the way is a symlink.
     bool is_direct = false;
   };

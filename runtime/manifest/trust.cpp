@@ -7,6 +7,7 @@
 #include "base/digest.hpp"
 #include "base/dir.hpp"
 #include "base/error.hpp"
+#include "base/formats/field.hpp"
 #include "base/path.hpp"
 #include "base/system/process.hpp"
 #include "base/system/shortage.hpp"
@@ -80,6 +81,17 @@ Strings checked_pins(const Manifest& manifest, const Strings& pinned_digests) {
   return pins;
 }
 
+bool has_record_with(const std::string& state_directory, const std::string& field, const std::string& value) {
+  const Dir folder = Dir::try_open(records_folder(state_directory));
+  return std::ranges::any_of(folder.list(), [&](const DirEntry& entry) {
+    // One that is being written has a longer name.
+    const auto text = entry.name.size() == 2 * sizeof(Digest) ? folder.read(entry.name) : std::nullopt;
+    return text &&
+           Json::parse(*text, join_path(records_folder(state_directory), entry.name), code::damaged).bytes(field) ==
+               value;
+  });
+}
+
 }  // namespace
 
 Strings trees_with_mode(const Manifest& manifest, MountMode mode) {
@@ -97,15 +109,14 @@ void record_trust(const std::string& state_directory, const ManifestFile& file) 
 }
 
 bool was_ever_trusted(const std::string& state_directory, const std::string& real_path) {
-  const Dir folder = Dir::try_open(records_folder(state_directory));
-  const auto records = folder.list();
-  return std::any_of(records.begin(), records.end(), [&](const DirEntry& entry) {
-    // One that is being written has a longer name.
-    const auto text = entry.name.size() == 2 * sizeof(Digest) ? folder.read(entry.name) : std::nullopt;
-    return text &&
-           Json::parse(*text, join_path(records_folder(state_directory), entry.name), code::damaged).bytes("path") ==
-               real_path;
-  });
+  return has_record_with(state_directory, "path", real_path);
+}
+
+bool has_trusted_content(const std::string& state_directory, const std::string& path) try {
+  return has_record_with(state_directory, "sha256", sha256_hex(read_document(path)));
+} catch (const Error&) {
+  // What cannot be read as a manifest was never trusted as one.
+  return false;
 }
 
 void require_trust(const Manifest& manifest, const std::string& state_directory, const std::string& current_directory,

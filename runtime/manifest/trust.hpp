@@ -11,6 +11,8 @@ void record_trust(const std::string& state_directory, const ManifestFile& file);
 
 // Whether any content at all was trusted there.
 bool was_ever_trusted(const std::string& state_directory, const std::string& real_path);
+// Whether what this plain file holds was trusted at any place, as it is after a project has been moved or cloned.
+bool has_trusted_content(const std::string& state_directory, const std::string& path);
 
 // Throws for a file within reach of the workspace that is neither trusted nor pinned, and for a
 // pin that the manifest does not match.

@@ -111,7 +111,7 @@ struct SandboxRecord {
 // How a sandbox ended. Until it has, the outcome is `running`, and the rest names the change set last published.
 struct Ending {
   ExitStatus exit;
-  // Of one that was stopped: "requested", "update", "discard", "signal", "breaker", "failure", or a budget.
+  // Of one that was stopped: "requested", "update", "discard", "signal", "breaker", "replaced", "failure", or a budget.
   std::optional<std::string> reason;
   std::optional<std::string> message;
   std::optional<Attribution> stopped_by;

@@ -26,6 +26,7 @@ struct HostPath {
   std::string path;
   mode_t mode = 0;
   dev_t device = 0;
+  ino_t inode = 0;
   bool has_mounts_below = false;
   // Overlayfs cannot copy up a file whose owner or group is not mapped.
   bool has_foreign_owners = false;

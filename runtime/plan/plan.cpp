@@ -343,6 +343,7 @@ class StepWriter {
     const std::string only(relative_to(grant.source.path, source));
     const std::string folder = add_layer(
         {Layer::Kind::copy, source, only, grant.mode == MountMode::cow, mask_of(grant, source), tracked_path(grant)});
+    if (!is_file) plan_.layers.back().source_inode = grant.source.inode;
     add(step::BindStaged{join_path(folder + "/tree", only), in_root(grant.path), writable});
   }
 
@@ -379,6 +380,7 @@ class StepWriter {
     if (is_writable) {
       const std::string folder =
           add_layer({Layer::Kind::overlay, source.path, "", grant.mode == MountMode::cow, mask, tracked_path(grant)});
+      if (grant.reason == Grant::Reason::declared) plan_.layers.back().source_inode = source.inode;
       // Without "volatile", unmounting syncs the whole of the host's filesystem.
       overlay.options.insert(overlay.options.end(),
                              {{"upperdir", folder + "/upper"}, {"workdir", folder + "/work"}, {"volatile", ""}});

@@ -36,6 +36,8 @@ struct Layer {
   std::string inside;
   // By path within the layer, for what the host makes or changes after `mask` was made.
   MaskFinder mask_for;
+  // Of the folder that the sandbox was given. A mount stays with that, whatever takes its name. Zero if not known.
+  ino_t source_inode = 0;
 
   // It lies over an image, which never changes.
   bool is_system() const { return inside == "/"; }

@@ -35,6 +35,9 @@ Files::Files(const Store& store, Sandbox& sandbox, Workload& workload, std::int6
       started_ms_(elapsed_ms()),
       overlays_(open_overlays(sandbox.blueprint().plan, sandbox.jail().root())),
       start_at_ms_(started_ms_ + task_tracks_after_ms) {
+  for (const Layer& layer : sandbox.blueprint().plan.layers) {
+    if (layer.source_inode != 0) originals_.push_back(Dir::try_open(layer.source));
+  }
   if (!sandbox.record().is_live()) return;
   is_host_unsettled_ = store_.has_journal(folder_.id);
   start_tracker(true);

@@ -61,6 +61,8 @@ class Files {
   std::int64_t mounted_ns_;
   std::uint64_t started_ms_;
   Overlays overlays_;
+  // The host's folders below the layers. While one is open, it keeps its inode number, and no new folder can get that.
+  std::vector<Dir> originals_;
   std::optional<TrackerProcess> tracker_;
   pid_t retired_ = -1;
   std::int64_t head_ = 0;

@@ -51,7 +51,8 @@ std::string_view advice_on_missing(const std::string& program) {
   if (contains(program, " ")) return ". A line for the shell goes after -c, in place of --";
   // The kernel gives the same ENOENT for a script whose interpreter is missing.
   if (contains(program, "/")) return ". Check the path, and a script's #! line, which must not end in CRLF";
-  return ". Check that it is installed and on PATH. A shell's builtin, such as cd, needs -c";
+  return ". Check that it is installed and was on PATH when the sandbox started. A shell's builtin, such as cd, needs "
+         "-c";
 }
 
 }  // namespace

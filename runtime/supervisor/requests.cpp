@@ -20,6 +20,7 @@ void Supervisor::dispatch(const Request& request, const ClientConnection& client
 }
 
 void Supervisor::handle(const request::Exec& request, const ClientConnection& client) {
+  require_present_folders();
   commands_.start(request, client);
 }
 
@@ -48,6 +49,7 @@ void Supervisor::handle(const request::OpenInput& request, const ClientConnectio
 }
 
 void Supervisor::handle(const request::OpenRoot& /*request*/, const ClientConnection& client) {
+  require_present_folders();
   client->send(Done(), {sandbox_.jail().root()});
 }
 
@@ -109,6 +111,7 @@ Rewound Supervisor::handle(const request::Rewind& request) {
 }
 
 Refreshed Supervisor::handle(const request::Refresh& request) {
+  require_present_folders();
   HistoryEvent event = files_.refresh();
   Refreshed refreshed{{event.checkpoint}, static_cast<std::uint64_t>(event.updated), std::move(event.kept)};
   sandbox_.audit().record(
@@ -139,6 +142,7 @@ void Supervisor::handle(const request::Lease& /*request*/, const ClientConnectio
 }
 
 Started Supervisor::handle(const request::Attach& request) {
+  if (sandbox_.record().is_live()) require_present_folders();
   if ((request.traces && sandbox_.trace() == nullptr) ||
       (request.signing_key && request.signing_key != environment_value(signing_key_variable)))
     fail(code::busy, "the sandbox is running without this --trace or --signing-key; stop it first");

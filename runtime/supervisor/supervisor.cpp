@@ -178,6 +178,22 @@ void Supervisor::check_folder(Waits& waits) {
   waits.limit(ending_.has_ended() ? 0 : left_of(interval_ms, elapsed_ms() - folder_checked_ms_));
 }
 
+// A mount stays with the folder that it was made of, so only a new start shows the one that has taken its name.
+void Supervisor::require_present_folders() {
+  for (const Grant& grant : sandbox_.blueprint().plan.grants) {
+    const HostPath& source = grant.source;
+    Status now{};
+    if (grant.reason != Grant::Reason::declared || !S_ISDIR(source.mode) || source.inode == 0 ||
+        ::stat(source.path.c_str(), &now) != 0 || now.st_ino == source.inode)
+      continue;
+    const std::string cause = cat("the host has replaced the folder ", printable(source.path));
+    if (!sandbox_.record().is_live()) fail(code::busy, cause, ", and this task still has the old one");
+    stop_for("replaced", cause);
+    fail(code::stopped, "the sandbox has been stopped, because ", cause, ". `remand start --id ", sandbox_.folder().id,
+         "` resumes it there, with its changes");
+  }
+}
+
 void Supervisor::note_breakers() {
   const auto& reason = workload_.stop_reason();
   if (reason) stop_for("breaker", reason);

@@ -56,6 +56,7 @@ class Supervisor {
   void note_breakers();
   void check_lifetime(Waits& waits);
   void check_folder(Waits& waits);
+  void require_present_folders();
   void stop_for(std::string reason, std::optional<std::string> message = {});
   void stop_commands(const std::string& why);
   JailUsage halt();

@@ -322,6 +322,11 @@ class LayerScanner {
 
 }  // namespace
 
+Dir Site::open_host() const {
+  Dir host = layer->source.empty() ? Dir() : Dir::try_open(layer->source);
+  return host && (layer->source_inode == 0 || host.status().st_ino == layer->source_inode) ? std::move(host) : Dir();
+}
+
 Site open_site(const Layer& layer, const Dir& sandbox, std::size_t index) {
   return {&layer,
           sandbox.child(cat(layers_folder_name, '/', index, layer.kind == Layer::Kind::overlay ? "/upper" : "/tree"))};

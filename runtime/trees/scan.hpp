@@ -18,8 +18,8 @@ struct Site {
   Dir view;
 
   bool is_overlay() const { return layer->kind == Layer::Kind::overlay; }
-  // Empty for a private directory, and when the host's has gone.
-  Dir open_host() const { return layer->source.empty() ? Dir() : Dir::try_open(layer->source); }
+  // Empty for a private directory, and when the host's has gone. Another of its name holds no base of this layer's.
+  Dir open_host() const;
 };
 Site open_site(const Layer& layer, const Dir& sandbox, std::size_t index);
 

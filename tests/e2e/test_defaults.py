@@ -46,6 +46,19 @@ def test_the_workspaces_manifest_counts_once_it_is_trusted(repo):
     assert "changed since" in repo.task("true", status=125)["error"]["message"]
 
 
+@pytest.mark.parametrize("move", ["mv", "cp -a"])
+def test_a_project_that_has_moved_does_not_run_without_its_trusted_manifest(box, move):
+    box.write("old/remand.json", '{"hide": ["private"]}')
+    box.write("old/private", "mine")
+    box.remand("trust", "old/remand.json")
+    box.host(f"{move} old new")
+    new = box.workspace / "new"
+    assert "remand trust" in box.task("cat private", cwd=new, status=125)["error"]["message"]
+    assert box.inside("cat private", "-m", "none", cwd=new) == "mine"
+    box.remand("trust", "remand.json", cwd=new)
+    assert box.inside("cat private 2> /dev/null || echo hidden", cwd=new) == "hidden\n"
+
+
 def test_manifests_add_up_in_order(box):
     flags = box.manifest({"env": {"set": {"A": "1", "B": "1"}}}) + box.manifest({"env": {"set": {"B": "2"}}})
     assert box.inside("echo $A$B$GOTOOLCHAIN", *flags, "-m", "go") == "12local\n"

@@ -105,7 +105,12 @@ void choose_workspaces_own(const Caller& caller, ManifestRequest& request) {
   const std::string path = workspaces_own(request);
   const auto mode = mode_at(path);
   if (!mode) return;
-  if (!was_ever_trusted(find_state_directory(caller), path)) {
+  if (const std::string state = find_state_directory(caller); !was_ever_trusted(state, path)) {
+    // To go on without it would drop what it hides and forbids.
+    if (S_ISREG(*mode) && has_trusted_content(state, path))
+      fail(code::untrusted_manifest, printable(path),
+           " was trusted in another folder, and its paths mean other files in this one. Run `remand trust ",
+           printable_command({path}), "`, or pass -m none");
     request.notices.push_back(cat(printable(path),
                                   " is not trusted, so it is not used. Read it, then run `remand trust ",
                                   printable_command({path}), "`, or pass -m none"));
