@@ -100,7 +100,7 @@ def test_cpus_holds_the_workload_to_its_share(box):
     result = within(box, "probe spin 500", cpus=0.25)
     assert result["enforcement"]["cpus"] == ("cgroup" if ON_CGROUP else "watchdog")
     # A busy machine only makes the share smaller.
-    assert result["usage"]["cpu_ms"] / result["usage"]["wall_ms"] < 0.35
+    assert result["usage"]["cpu_ms"] / result["usage"]["wall_ms"] < 0.35, result["usage"]
 
 
 DISK_FILLERS = {

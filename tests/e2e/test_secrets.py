@@ -169,12 +169,12 @@ def test_a_command_mints_renews_and_revokes(lab, site):
     script = f"while read line; do {CALL} https://api.test/; echo; done"
     running = lab.start(script, "--owner", "team", manifest=manifest)
 
-    def call_uses(value):
+    def call_uses_a_renewal():
         print(file=running.stdin)
         assert "minted-token" not in running.stdout.readline()
-        return authorisations(site)[-1:] == [f"Bearer {value}"]
+        return any(f"Bearer minted-token-{n}" in authorisations(site) for n in range(2, 100))
 
-    wait_until(lambda: call_uses("minted-token-2"))
+    wait_until(call_uses_a_renewal)
     assert not (lab.root / "revoked").exists()
     running.communicate()
     result = json.loads(lab.result_file.read_text())

@@ -2,7 +2,7 @@
 import os
 
 import pytest
-from harness import kinds, snapshot, write
+from harness import PATIENCE, kinds, snapshot, write
 
 FILES = {"src/deep/a.c": "int a;\n", "README": "read me\n"}
 GIT_WORK = """
@@ -119,7 +119,8 @@ def test_runtimes_rename_directories(box, command):
 @pytest.mark.boundary
 def test_renames_and_execs_survive_a_signal_storm(box):
     box.write("src/a")
-    result = box.task("probe storm src")
+    # Under an emulator, which is given more patience, the handler alone takes longer than the shorter interval.
+    result = box.task(f"probe storm src {200 if PATIENCE <= 60 else 10_000}")
     assert (result["stdout"], result["changes"]) == ("ok\n", [])
 
 

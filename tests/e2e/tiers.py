@@ -51,6 +51,7 @@ NOT_ON_A_GUEST = {
         test_without_a_key_the_sandbox_stops test_with_a_key_a_new_server_finds test_killing_remand_leaves_no_descendant
         test_faults.py test_soak.py test_killing_a_second_command
     """,
+    "the release's sandbox has the default tier, which only an update changes": "test_a_stopped_live_sandbox_has_its",
     "doctor's `enforcement` is the default tier's": "test_a_working_host",
 }
 NOT_ON_GVISOR = {

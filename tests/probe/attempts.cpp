@@ -53,7 +53,8 @@ bool getpid_as_i386(const Words&) {
 bool work_in_a_signal_storm(const Words& words) {
   struct sigaction action {};
   action.sa_handler = [](int) {};
-  const itimerval storm{{0, 200}, {0, 200}};
+  const long interval_us = std::stol(words.at(1));
+  const itimerval storm{{0, interval_us}, {0, interval_us}};
   if (::sigaction(SIGALRM, &action, nullptr) != 0 || ::setitimer(ITIMER_REAL, &storm, nullptr) != 0) return false;
   for (int round = 0; round < 300; ++round) {
     if (::rename(words.at(0).c_str(), "stormed") != 0 || ::rename("stormed", words[0].c_str()) != 0) return false;

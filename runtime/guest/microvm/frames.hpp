@@ -74,6 +74,7 @@ struct LaunchFrame {
   // Streams that are one file on the host share a channel, so their order is kept.
   std::array<ChannelId, 3> streams{};
   std::array<bool, 3> is_terminal{};
+  bool lends_input = false;
 };
 
 // Any bytes are a valid one.

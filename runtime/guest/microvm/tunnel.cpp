@@ -6,6 +6,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <climits>
+#include <utility>
+
 #include "base/units.hpp"
 
 namespace remand {
@@ -69,8 +72,33 @@ bool Tunnel::has_delivered(ChannelId id, std::uint64_t mark) const {
 }
 
 bool Tunnel::may_read(const Channel& channel) const {
-  return channel.options.reads && !channel.options.awaits_peer &&
+  return channel.options.reads && !channel.options.awaits_peer && channel.lent == 0 &&
          left_of(channel.sent, channel.delivered) < window_bytes && outgoing_.size() < window_bytes;
+}
+
+ssize_t Tunnel::lend_page(Channel& channel) {
+  const Pipe copy = make_pipe();
+  const ssize_t lent = ::tee(channel.fd.number(), copy.write_end.number(), PIPE_BUF, SPLICE_F_NONBLOCK);
+  if (lent <= 0) return lent;
+  channel.lent = lent;
+  channel.options.lends_first_page = false;
+  return ::read(copy.read_end.number(), buffer_.data(), lent);
+}
+
+void Tunnel::take_lent(Channel& channel, std::uint64_t bytes) {
+  if (!channel.options.reads || channel.lent == 0 || !is_readable(channel.fd)) return;
+  const ssize_t took = ::read(channel.fd.number(), buffer_.data(), std::min<std::uint64_t>(bytes, channel.lent));
+  channel.lent -= std::max<ssize_t>(took, 0);
+}
+
+void Tunnel::settle_loan(ChannelId id) {
+  Channel* channel = find(id);
+  int unread = 0;
+  if (channel == nullptr || channel->lent == 0 || ::ioctl(channel->fd.number(), FIONREAD, &unread) != 0) return;
+  const std::uint64_t taken = left_of(channel->lent, unread);
+  if (taken != 0) send(FrameKind::credit, id, raw_bytes(taken));
+  channel->lent -= taken;
+  if (channel->lent == 0) ::fcntl(channel->fd.number(), F_SETPIPE_SZ, 64 * kibibyte);
 }
 
 void Tunnel::read_channel(ChannelId id, Channel& channel) {
@@ -82,8 +110,9 @@ void Tunnel::read_channel(ChannelId id, Channel& channel) {
     if (receive_message(channel.fd, message, attached)) options.on_message(message, attached);
     return;
   }
-  const ssize_t got = options.has_packets ? ::recv(number, buffer_.data(), buffer_.size(), MSG_DONTWAIT)
-                                          : ::read(number, buffer_.data(), 64 * kibibyte);
+  const ssize_t got = options.has_packets        ? ::recv(number, buffer_.data(), buffer_.size(), MSG_DONTWAIT)
+                      : options.lends_first_page ? lend_page(channel)
+                                                 : ::read(number, buffer_.data(), 64 * kibibyte);
   if (got > 0) return send_data(id, {buffer_.data(), static_cast<std::size_t>(got)});
   const bool is_reset = got < 0 && errno == ECONNRESET;
   // On a packet socket, that error comes ahead of the peer's last words.
@@ -103,6 +132,10 @@ void Tunnel::stop_writing(ChannelId id, Channel& channel) {
 void Tunnel::write_channel(ChannelId id, Channel& channel) {
   const int number = channel.fd.number();
   std::uint64_t written = 0;
+  if (channel.options.writes) settle_loan(id);
+  const bool borrows = !channel.pending.empty() && std::exchange(channel.options.lends_first_page, false);
+  // With one slot, the pipe is writable only when it is empty.
+  if (borrows) ::fcntl(number, F_SETPIPE_SZ, 1);
   while (channel.options.writes && !channel.pending.empty()) {
     std::string& bytes = channel.pending.front();
     const ssize_t took = channel.options.has_packets ? ::send(number, bytes.data(), bytes.size(), MSG_DONTWAIT)
@@ -113,6 +146,7 @@ void Tunnel::write_channel(ChannelId id, Channel& channel) {
     channel.pending_bytes -= took;
     if (bytes.erase(0, took).empty()) channel.pending.pop_front();
   }
+  if (borrows) channel.lent = std::exchange(written, 0);
   if (written != 0) send(FrameKind::credit, id, raw_bytes(written));
   if (!channel.options.writes || !channel.ends_after_pending || !channel.pending.empty()) return;
   channel.options.writes = false;
@@ -127,7 +161,10 @@ void Tunnel::handle(const Frame& frame) {
   Channel* channel = find(frame.channel);
   if (channel == nullptr) return;
   channel->options.awaits_peer = false;
-  if (frame.kind == FrameKind::credit) channel->delivered += frame.as<std::uint64_t>();
+  if (frame.kind == FrameKind::credit) {
+    channel->delivered += frame.as<std::uint64_t>();
+    take_lent(*channel, frame.as<std::uint64_t>());
+  }
   if (frame.kind == FrameKind::closed || frame.kind == FrameKind::reset) {
     channel->options.reads = false;
     channel->delivered = channel->sent;
@@ -178,7 +215,7 @@ void Tunnel::wait(const std::vector<Source>& sources, int timeout_ms) {
   for (const Source& source : sources) watched.push_back({source.fd.number(), POLLIN, 0});
   std::vector<ChannelId> ids;
   for (const auto& [id, channel] : channels_) {
-    const bool has_pending = channel.options.writes && !channel.pending.empty();
+    const bool has_pending = channel.options.writes && (!channel.pending.empty() || channel.lent != 0);
     const auto events = static_cast<short>((may_read(channel) ? POLLIN : 0) | (has_pending ? POLLOUT : 0));
     // With no events, poll still tells that the reader has gone. It would tell so again and again while data waits.
     if (events == 0 && (channel.options.reads || !channel.options.writes)) continue;

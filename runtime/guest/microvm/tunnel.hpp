@@ -19,6 +19,9 @@ class Tunnel {
     bool has_packets = false;
     // It is not read until the other side has sent on it.
     bool awaits_peer = false;
+    // For a command's input, on both sides. The pipe's first page is only lent, and is taken from it as far as the
+    // command reads it. So a command that reads no input leaves it to the next, as on the host.
+    bool lends_first_page = false;
     // Gets each packet that is a `Message`, which is then not sent.
     std::function<void(const Message&, Attachments&)> on_message;
   };
@@ -36,6 +39,8 @@ class Tunnel {
   void send_data(ChannelId id, std::string_view bytes);
   // Reads all that the channel has now, whatever its window.
   void drain(ChannelId id);
+  // Tells the other side how much of a lent page has been read.
+  void settle_loan(ChannelId id);
   // Stands for all that has been written to the channel's descriptor so far.
   std::uint64_t mark(ChannelId id) const;
   bool has_delivered(ChannelId id, std::uint64_t mark) const;
@@ -51,6 +56,7 @@ class Tunnel {
     std::uint64_t delivered = 0;
     std::deque<std::string> pending;
     std::size_t pending_bytes = 0;
+    std::size_t lent = 0;
     bool ends_after_pending = false;
     bool is_reset = false;
   };
@@ -58,6 +64,8 @@ class Tunnel {
   Channel* find(ChannelId id);
   bool may_read(const Channel& channel) const;
   void read_channel(ChannelId id, Channel& channel);
+  ssize_t lend_page(Channel& channel);
+  void take_lent(Channel& channel, std::uint64_t bytes);
   void write_channel(ChannelId id, Channel& channel);
   void stop_writing(ChannelId id, Channel& channel);
   void read_line();

@@ -99,6 +99,7 @@ class GuestRelay {
     Fd own_end;
     // Kept open, so that the channel's end cannot overtake the news.
     Fd jobs_end;
+    std::optional<ChannelId> input;
     std::vector<ChannelId> outputs{execs_channel};
     std::deque<HeldNews> held;
     std::optional<std::uint64_t> killed_ms;
@@ -114,6 +115,7 @@ class GuestRelay {
       calls_.forget_job(message.job);
       job.is_gone = true;
     }
+    if (job.input) tunnel_.settle_loan(*job.input);
     HeldNews& news = job.held.emplace_back(HeldNews{channel, message});
     if (message.kind == Message::Kind::listening) {
       // An exec is told with its job's number, which is all that its cgroup gives away.
@@ -162,7 +164,7 @@ class GuestRelay {
   }
 
   // Returns the command's end.
-  Fd open_stream(ChannelId id, bool is_input, bool is_terminal) {
+  Fd open_stream(ChannelId id, bool is_input, bool is_terminal, bool is_lent) {
     if (is_terminal) {
       auto [own, theirs] = make_socket_pair(SOCK_STREAM);
       tunnel_.open(id, std::move(own), {});
@@ -172,7 +174,8 @@ class GuestRelay {
     // So that the command can open /dev/stdout.
     if (::fchown(pipe.read_end.number(), machine_workload_id, machine_workload_id) != 0)
       fail_errno("cannot hand a stream to a command");
-    tunnel_.open(id, std::move(is_input ? pipe.write_end : pipe.read_end), {.reads = !is_input, .writes = is_input});
+    tunnel_.open(id, std::move(is_input ? pipe.write_end : pipe.read_end),
+                 {.reads = !is_input, .writes = is_input, .lends_first_page = is_lent});
     return std::move(is_input ? pipe.read_end : pipe.write_end);
   }
 
@@ -182,10 +185,12 @@ class GuestRelay {
     const auto found = jobs_.find(launch.message.job);
     for (std::size_t at = 0; at < launch.streams.size(); ++at) {
       const ChannelId id = launch.streams.at(at);
-      if (!ends.contains(id)) ends[id] = open_stream(id, at == 0, launch.is_terminal.at(at));
+      if (!ends.contains(id))
+        ends[id] = open_stream(id, at == 0, launch.is_terminal.at(at), at == 0 && launch.lends_input);
       if (found != jobs_.end() && (at != 0 || launch.is_terminal[0])) found->second.outputs.push_back(id);
     }
     if (found == jobs_.end()) return;
+    found->second.input = launch.streams[0];
     send_message(found->second.own_end, launch.message,
                  {file, ends[launch.streams[0]], ends[launch.streams[1]], ends[launch.streams[2]]});
   }

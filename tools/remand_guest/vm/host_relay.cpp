@@ -1,5 +1,6 @@
 // The host's end. It runs in the jail with no capability and no file of the sandbox's, since it parses what the guest
 // sends. It passes the guest's packets to the supervisor unread, and never a descriptor.
+#include <fcntl.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -97,6 +98,7 @@ class HostRelay {
       tunnel_.send(FrameKind::words, job, std::string_view(text).substr(at, largest_frame));
 
     LaunchFrame launch{message};
+    launch.lends_input = ::fcntl(attached[1].number(), F_GETPIPE_SZ) >= 0;
     for (std::size_t at = 0; at < launch.streams.size(); ++at) {
       const bool is_terminal = launch.is_terminal.at(at) = ::isatty(attached[at + 1].number()) != 0;
       for (std::size_t earlier = is_terminal ? 0 : 1; earlier < at; ++earlier) {
@@ -105,7 +107,9 @@ class HostRelay {
       if (launch.streams.at(at) != 0) continue;
       launch.streams.at(at) = network_.next_channel();
       tunnel_.open(launch.streams.at(at), duplicate(attached[at + 1]),
-                   {.reads = is_terminal || at == 0, .writes = is_terminal || at != 0});
+                   {.reads = is_terminal || at == 0,
+                    .writes = is_terminal || at != 0,
+                    .lends_first_page = launch.lends_input && at == 0});
     }
     tunnel_.send(FrameKind::launch, job, raw_bytes(launch));
   }
