@@ -99,6 +99,7 @@ Json to_json(const std::vector<Layer>& layers) {
     }
     list.push(Json::object({{"kind", layer_kind_names().at(static_cast<std::size_t>(layer.kind))},
                             {"reviewed", layer.reviewed},
+                            {"source_inode", cat(layer.source_inode)},
                             {"mask", mask}})
                   .set_bytes("source", layer.source)
                   .set_bytes("only", layer.only)
@@ -116,6 +117,7 @@ std::vector<Layer> layers_from_json(const Json& list) {
                 item["reviewed"].boolean(),
                 {},
                 item.bytes("inside")};
+    if (const Json* inode = item.find("source_inode")) layer.source_inode = parse_number(inode->text()).value_or(0);
     for (const auto& entry : item["mask"].items()) {
       layer.mask[entry.bytes("path")] = {kind_in<MaskEntry::Kind>(entry, mask_kind_names()),
                                          static_cast<mode_t>(entry["mode"].integer()), entry.bytes("content")};

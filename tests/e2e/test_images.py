@@ -18,6 +18,7 @@ from image_fixtures import (
     tiny_folder,
     tiny_image,
 )
+from tiers import by_tier
 
 pytest_plugins = ["network_fixtures", "live_fixtures"]
 
@@ -118,7 +119,8 @@ def test_no_guard_is_weaker_for_root(box):
         "chroot /bin /busybox true",
         "hostname other",
         "ip link set lo down",
-        "cat /proc/1/environ",
+        # On gVisor it can be read, and has nothing but HOME.
+        by_tier("cat /proc/1/environ", gvisor="grep -zv ^HOME=/$ /proc/1/environ"),
     ]
     script = "".join(f"if ({attempt}) 2>/dev/null; then echo '{attempt}'; fi\n" for attempt in attempts)
     result = box.task(script + f"cat {shown}/file; grep -c '^Cap[EPB].*:.0*$' /proc/self/status", manifest=manifest)

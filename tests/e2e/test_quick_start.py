@@ -97,8 +97,6 @@ def test_the_layers_go_by_themselves_and_the_caller_does_not_wait_for_them(box, 
     stop = ["-P", box.state / "trash", "-etrace=getdents64", "-einject=getdents64:signal=STOP:when=1"]
     caller = ["sh", "-c", 'remand run -c "$0" 2>&1 | tail -1', script]
     with box.spawn("strace", "-fqq", "-o", os.devnull, *stop, *caller) as tracer:
-        assert b"remand apply" in tracer.stdout.readline()
-        assert len(trash(box)) == 1 and box.json("ls")[0]["status"] == "pending"
 
         def has_gone():
             for pid in set(processes_with(marker)) - {tracer.pid}:
@@ -106,7 +104,11 @@ def test_the_layers_go_by_themselves_and_the_caller_does_not_wait_for_them(box, 
                     os.kill(pid, signal.SIGCONT)
             return tracer.poll() is not None
 
-        wait_until(has_gone)
+        try:
+            assert b"remand apply" in tracer.stdout.readline()
+            assert len(trash(box)) == 1 and box.json("ls")[0]["status"] == "pending"
+        finally:
+            wait_until(has_gone)
     assert trash(box) == []
 
 

@@ -57,7 +57,8 @@ def test_what_a_running_task_then_writes_overwrites_nothing(box, project, replac
     script = f"sleep .6; : > {signals}/up; until [ -e {signals}/go ]; do sleep .01; done; echo more | tee -a f >> g"
     with box.spawn("remand", "run", "-q", *box.manifest(manifest), "-c", script, cwd=project) as task:
         wait_until((signals / "up").exists)
-        box.host(f"{replace}; [ -e p/f ] || echo new > p/f; echo precious > p/g; : > signals/go")
+        # The sandbox has time to follow the host, and so takes what is older for seen.
+        box.host(f"{replace}; [ -e p/f ] || echo new > p/f; echo precious > p/g; sleep .3; : > signals/go")
         task.communicate()
     box.remand("apply", cwd=project, status=None)
     assert box.host("cat p/f p/g") == "new\nprecious\n"

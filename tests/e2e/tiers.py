@@ -22,6 +22,7 @@ NOT_ON_A_GUEST = {
         test_the_workload_cannot_rewrite_its_own_policy test_a_flood_of_denials test_a_notify_command_that
         test_a_policy_judges_the_models_commands test_an_agents_next_command test_a_reload_asks_for_the_same
         test_only_a_new_server_resumes test_nor_does_an_update_or_a_crash test_review_page.py
+        test_only_the_user_resumes_a_sandbox_that_a_breaker
     """,
     "--trace is refused": "[traced] -traced] test_trace_logs_each_access test_every_kind_of_result_fits",
     "no plan is remembered": "test_the_second_task_builds_its_jail test_a_plan_that_grants_more",
@@ -59,6 +60,7 @@ NOT_ON_GVISOR = {
         test_seccomp_listener.py test_every_namespace_is_new test_other_socket_families test_other_abis
         test_a_harmless_call test_a_rename_that_fails
     """,
+    "runsc's ptrace platform does not start under `strace -f`": "test_the_layers_go_by_themselves",
     "a closed stream gives EPIPE and no SIGPIPE": "test_a_reader_that_leaves_ends_the_writer",
     "runsc does not start under a small `ulimit -f`": "test_what_cannot_be_logged_does_not_happen",
     "a long exec is logged without its words": "test_the_log_counts_against_the_disk",

@@ -30,6 +30,10 @@ class MemoryMeter {
 // A Linux guest keeps what is written through a shared mapping in its own memory. This returns once the host has it.
 void flush_mappings(const std::vector<pid_t>& processes);
 
+// Has gVisor's file server close the files that nothing uses any more. While it holds one, the overlay cannot forget
+// that name, and the file's bytes count against the disk.
+void close_unused_files();
+
 // Stops parents before their children, or a shell with job control would take its child for suspended. Returns those
 // that it stopped, in that order.
 std::vector<pid_t> stop_in_order(const std::function<std::vector<pid_t>()>& list_processes);

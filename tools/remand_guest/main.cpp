@@ -72,6 +72,7 @@ class GuestInit {
     pid_t first = 0;
     std::optional<int> status;
     bool is_killed = false;
+    bool has_outlived_first = false;
   };
 
   void tell(const Message& message) const { send_message(commands_, message); }
@@ -124,12 +125,13 @@ class GuestInit {
     if (has_ended) job.status = status;
     // The supervisor hears of a killed job once all of it is dead.
     if (job.is_killed) return;
-    flush_guests_writes();
+    job.has_outlived_first = has_ended && job.group.threads() != 0;
+    hand_files_over();
     send_message(job.channel, {.kind = has_ended ? Kind::ended : Kind::stopped,
                                .job = id,
                                .value = status,
                                .process = job.first,
-                               .has_survivors = has_ended && job.group.threads() != 0});
+                               .has_survivors = job.has_outlived_first});
   }
 
   // The last process of a job is init's child when it ends, so a job never empties unnoticed.
@@ -147,6 +149,7 @@ class GuestInit {
         ++at;
         continue;
       }
+      if (job.is_killed || job.has_outlived_first) hand_files_over();
       tell({.kind = Kind::ended, .job = at->first, .value = *job.status});
       if (memory_ && job.is_killed) memory_->forget_kills();
       retired_cpu_us_ += job.group.cpu_us();
@@ -172,9 +175,10 @@ class GuestInit {
     return all;
   }
 
-  // Before the supervisor looks at the files. gVisor maps the host's own pages.
-  void flush_guests_writes() const {
-    if (is_machine_) flush_mappings(all_processes());
+  // Before the supervisor looks at the files. gVisor maps the host's own pages, and so keeps no writes.
+  void hand_files_over() const {
+    if (is_machine_) return flush_mappings(all_processes());
+    if (terms_.config.is_live != 0) close_unused_files();
   }
 
   bool answer() {
@@ -194,10 +198,10 @@ class GuestInit {
       }
       case GuestQuestion::pause:
         paused_ = stop_in_order([this] { return all_processes(); });
-        flush_guests_writes();
+        hand_files_over();
         break;
       case GuestQuestion::flush:
-        flush_guests_writes();
+        hand_files_over();
         break;
       case GuestQuestion::resume:
         for (; !paused_.empty(); paused_.pop_back()) ::kill(paused_.back(), SIGCONT);
