@@ -237,9 +237,11 @@ Census Watchdog::share_out(std::uint64_t most_threads) {
   return census;
 }
 
-// A process's count takes in those of the children that it has waited for. The host cannot tell a guest's apart.
+// A process's count takes in those of the children that it has waited for. A guest tells of its own.
 void Watchdog::count_writes() {
   constexpr double memory_us = 1'000'000;
+  for (WatchedCommand* watched : commands_)
+    watched->recent_bytes *= memory_us / (memory_us + static_cast<double>(interval_us_));
   if (!limits_.disk_bytes || sandbox_.guest != nullptr) return;
   if (!proc_) proc_ = Dir(duplicate(sandbox_.root)).child("proc");
   Census census = take_census(proc_, UINT32_MAX);
@@ -250,9 +252,7 @@ void Watchdog::count_writes() {
       census.times.erase(pid);
       if (pid != (*watched)->ancestor) written += bytes_written_by(proc_, pid);
     }
-    (*watched)->recent_bytes *= memory_us / (memory_us + static_cast<double>(interval_us_));
-    (*watched)->recent_bytes +=
-        static_cast<double>(left_of(written, std::exchange((*watched)->written_bytes, written)));
+    (*watched)->note_written(written);
   }
 }
 

@@ -152,7 +152,7 @@ void Guest::charge(std::span<WatchedCommand* const> commands, const Numbers& cen
   for (WatchedCommand* watched : commands) {
     watched->threads = watched->resident_bytes = 0;
     double share = ticked == 0 ? 1 / static_cast<double>(commands.size()) : 0;
-    for (std::size_t at = 2; at + 4 <= census.size(); at += 4) {
+    for (std::size_t at = 2; at + 5 <= census.size(); at += 5) {
       const std::uint64_t job = census[at];
       if (watched->ancestor != ancestor_of_job(job, is_live_)) continue;
       const auto before = earlier.find(job);
@@ -160,6 +160,7 @@ void Guest::charge(std::span<WatchedCommand* const> commands, const Numbers& cen
       ticked_us_by_job_[job] = census[at + 1];
       watched->threads = std::min<std::uint64_t>(census[at + 2], UINT32_MAX);
       watched->resident_bytes = std::min<std::uint64_t>(census[at + 3], most_claimed_bytes);
+      watched->note_written(std::min<std::uint64_t>(census[at + 4], most_claimed_bytes));
       if (own != 0) watched->active_ms = elapsed_ms();
       if (ticked != 0) share = std::min(1.0, static_cast<double>(own) / static_cast<double>(ticked));
     }

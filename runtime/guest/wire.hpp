@@ -17,7 +17,7 @@ namespace remand {
 
 // The guest's init has the command channel as its standard input, and the questions as its standard output.
 inline constexpr const char* guest_folder = "/dev/.remand";
-inline constexpr std::uint32_t guest_protocol_version = 2;
+inline constexpr std::uint32_t guest_protocol_version = 3;
 
 // remand-guest's one argument, as a microVM's first process and as its relay on the host.
 inline constexpr const char* machine_role = "microvm";
@@ -47,7 +47,7 @@ struct GuestConfig {
 // A question is a packet of numbers: this, then its arguments. Its answer starts with the same number.
 enum class GuestQuestion : std::uint8_t {
   // Answer: the CPU time of all jobs that ever were, and the memory in use if the host cannot tell it. Then each
-  // job's id, CPU time, threads and resident bytes.
+  // job's id, CPU time, threads, resident bytes and written bytes.
   census,
   // Takes a protocol's number and a local port. Answer: the jobs that have such a socket.
   owners,

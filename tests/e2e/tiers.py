@@ -26,7 +26,7 @@ NOT_ON_A_GUEST = {
     """,
     "--trace is refused": "[traced] -traced] test_trace_logs_each_access test_every_kind_of_result_fits",
     "no plan is remembered": "test_the_second_task_builds_its_jail test_a_plan_that_grants_more",
-    "a denial is not written to a guest's process": "test_a_denial_goes_to_the_command_that_met_it",
+    "a denial is not written to a guest's process": "test_a_denial_goes_to_the_command test_a_command_hears_why",
     "devices are refused": "test_a_device_is_there_only_when_granted",
     "the nested profile is refused": """
         test_a_sandbox_around_remand test_headless_chromium[nested test_bubblewrap_needs_the_nested_profile
@@ -42,7 +42,7 @@ NOT_ON_A_GUEST = {
     "a refused system call is not explained": "test_a_refused_system_call test_a_guard_that_fails_a_call",
     "a denied look-up fails at once": "test_a_look_up_and_its_connection",
     "a rebuilt directory goes stale": "test_what_stands_in_a_folder",
-    "nothing can be renamed onto a mounted file": "test_a_mounted_file_is_saved",
+    "nothing can be renamed onto a mounted file": "test_a_mounted_file_is_saved test_settings_are_held_and_bring",
     "a `chown` is judged by its ids alone": "test_a_change_of_owner",
     "the gateway starts with the sandbox": "test_a_task_that_never_connects_has_no_gateway",
     "a command has no keeper": "test_a_command_cannot_slip_away_by_killing_its_keeper",
@@ -60,7 +60,11 @@ NOT_ON_GVISOR = {
         test_seccomp_listener.py test_every_namespace_is_new test_other_socket_families test_other_abis
         test_a_harmless_call test_a_rename_that_fails
     """,
-    "runsc's ptrace platform does not start under `strace -f`": "test_the_layers_go_by_themselves",
+    "runsc's ptrace platform does not start under `strace -f`": """
+        test_the_layers_go_by_themselves test_a_layer_that_is_slow_to_remove
+    """,
+    "a file stays open for writing while anything has it open": "site/page-1]",
+    "a new FIFO exists only in the guest": "test_a_fifo_moves_with_its_folder",
     "a closed stream gives EPIPE and no SIGPIPE": "test_a_reader_that_leaves_ends_the_writer",
     "runsc does not start under a small `ulimit -f`": "test_what_cannot_be_logged_does_not_happen",
     "a long exec is logged without its words": "test_the_log_counts_against_the_disk",

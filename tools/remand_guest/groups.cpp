@@ -95,4 +95,11 @@ std::uint64_t JobGroup::resident_bytes() const {
   return pages * ::sysconf(_SC_PAGESIZE);
 }
 
+std::uint64_t JobGroup::written_bytes() const {
+  constexpr std::size_t wchar_position = 3;
+  std::uint64_t bytes = 0;
+  for (const pid_t pid : processes()) bytes += number_in(read_text(guest_proc(), cat(pid, "/io")), wchar_position);
+  return bytes;
+}
+
 }  // namespace remand

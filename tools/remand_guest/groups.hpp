@@ -41,6 +41,8 @@ class JobGroup {
   std::uint64_t cpu_us() const;
   // A page that several processes share counts for each.
   std::uint64_t resident_bytes() const;
+  // To pipes and sockets too, since neither guest counts a shared file's bytes by themselves.
+  std::uint64_t written_bytes() const;
 
  private:
   const Hierarchies& hierarchies_;

@@ -162,8 +162,10 @@ class GuestInit {
     for (const auto& [id, job] : jobs_) {
       const std::uint64_t cpu_us = job.group.cpu_us();
       answer[1] += cpu_us;
-      // Memory needs dividing only between commands, and there is always one job that waits.
-      answer.insert(answer.end(), {id, cpu_us, job.group.threads(), jobs_.size() > 1 ? job.group.resident_bytes() : 0});
+      // Memory and writes need dividing only between commands, and there is always one job that waits.
+      const bool divides = jobs_.size() > 1;
+      answer.insert(answer.end(), {id, cpu_us, job.group.threads(), divides ? job.group.resident_bytes() : 0,
+                                   divides ? job.group.written_bytes() : 0});
     }
   }
 
