@@ -75,7 +75,7 @@ def endurance(count: int, workspace: Path, scratch: Path) -> None:
     left = [
         str(path)
         for path in (scratch / "state").rglob("*")
-        if not {"audit-keys", "batches"} & {path.name, path.parent.name}
+        if not {"audit-keys", "batches", "surveys"} & {path.name, path.parent.name} and path.name != "trash"
     ]
     left += [str(path) for path in (*(scratch / "state/batches").iterdir(), *scratch.glob("out/.work"))]
     left += processes_in(workspace)

@@ -81,10 +81,11 @@ bool holds_any(const JobGroup& group, const std::set<std::string>& sockets) {
   return false;
 }
 
-// gVisor sends its closes a hundred at a time. With no cache of names, each look-up of a file adds at least one.
+// gVisor sends its closes a hundred at a time. With no cache of names, each name on a path that it looks up adds one.
 void close_unused_files() {
   constexpr int batch = 100;
-  for (int closes = 0; closes < batch; ++closes) ::access("/etc/hosts", F_OK);
+  constexpr int names_on_path = 2;
+  for (int closes = 0; closes < batch; closes += names_on_path) ::access("/etc/hosts", F_OK);
 }
 
 // FUSE writes a file's pages out, and waits for them, whenever a descriptor of it is closed. `sync` would have the host
