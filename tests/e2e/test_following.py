@@ -151,6 +151,18 @@ def test_a_watched_folder_that_the_host_renames_can_be_entered_by_its_new_name(b
     assert live.sh(LIST) == box.host(LIST) and live.changes() == {}
 
 
+@pytest.mark.parametrize("edit", ["echo new > new; echo new > d/new", "rm a d/b", "mkdir new d/new"])
+def test_a_folder_that_a_process_has_open_is_listed_as_the_host_has_it(box, live, edit):
+    box.host(TREE)
+    live.start()
+    live.sh("touch own d/own", "--apply")
+    hold = "held = [os.scandir(path) for path in '.d']; [next(listing) for listing in held]"
+    live.background(f"exec python3 -Sc \"import os, time; {hold}; open('/tmp/in', 'w'); time.sleep(300)\"")
+    live.sh(f"until [ -e /tmp/in ]; do sleep .01; done; {LIST}")
+    box.host(edit)
+    assert live.sh(LIST) == box.host(LIST) and live.changes() == {}
+
+
 def test_a_folder_that_is_made_anew_under_a_process_is_named_and_mends_when_that_leaves(box, live):
     box.host(TREE)
     live.start()

@@ -56,13 +56,26 @@ void add_watches(std::string_view text, ProcessFiles& files) {
   }
 }
 
+// While a folder is open, an overlay gives every reader the listing that it made then, until a name comes or goes
+// through the overlay itself. That is what is done for a watcher. A descriptor with O_PATH has no listing.
+void add_open_folder(const Dir& descriptors, const std::string& name, ProcessFiles& files) {
+  Status link{};
+  Status file{};
+  if (::fstatat(descriptors.number(), name.c_str(), &file, 0) == 0 && S_ISDIR(file.st_mode) &&
+      ::fstatat(descriptors.number(), name.c_str(), &link, AT_SYMLINK_NOFOLLOW) == 0 && (link.st_mode & S_IRUSR) != 0)
+    files.watched_inodes.insert(file.st_ino);
+}
+
 void add_descriptors(const Dir& process, Survey survey, ProcessFiles& files) {
   const Dir descriptors = process.try_child("fd");
   for (const auto& entry : descriptors.list()) {
     const std::string target = target_of(descriptors, entry.name);
     if (target.starts_with('/') && is_writable_link(descriptors, entry.name)) files.written.insert(target);
     if (survey != Survey::everything) continue;
-    if (target.starts_with('/')) files.in_use.insert(target);
+    if (target.starts_with('/')) {
+      files.in_use.insert(target);
+      add_open_folder(descriptors, entry.name, files);
+    }
     if (target == "anon_inode:inotify") add_watches(process.read("fdinfo/" + entry.name).value_or(""), files);
   }
   if (survey == Survey::everything) files.in_use.insert(target_of(process, "cwd"));
