@@ -151,7 +151,7 @@ def test_a_watched_folder_that_the_host_renames_can_be_entered_by_its_new_name(b
     assert live.sh(LIST) == box.host(LIST) and live.changes() == {}
 
 
-@pytest.mark.parametrize("edit", ["echo new > new; echo new > d/new", "rm a d/b", "mkdir new d/new"])
+@pytest.mark.parametrize("edit", ["echo new > new; echo new > d/new", "rm a d/b", "mkdir new d/new", "rm -r d/e"])
 def test_a_folder_that_a_process_has_open_is_listed_as_the_host_has_it(box, live, edit):
     box.host(TREE)
     live.start()

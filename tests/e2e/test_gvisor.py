@@ -55,8 +55,8 @@ def test_the_host_has_a_process_of_the_workloads_only_without_gvisor(box, tier):
     script = f"echo ready; read line; : {box.root.name}"
     running = box.spawn("remand", "run", "--isolation", tier, "-c", script)
     assert running.stdout.readline() == b"ready\n"
-    # remand itself has the marker too.
-    assert len(processes_with(f"read line; : {box.root.name}")) == (1 if tier == "gvisor" else 2)
+    # remand itself has the marker too, and so has a child of its own until that has taken its name.
+    wait_until(lambda: len(processes_with(f"read line; : {box.root.name}")) == (1 if tier == "gvisor" else 2))
     running.communicate(b"\n")
     assert running.returncode == 0
 

@@ -85,7 +85,7 @@ bool holds_any(const JobGroup& group, const std::set<std::string>& sockets) {
 void close_unused_files() {
   constexpr int batch = 100;
   constexpr int names_on_path = 2;
-  for (int closes = 0; closes < batch; closes += names_on_path) ::access("/etc/hosts", F_OK);
+  for (int closes = 0; closes < batch; closes += names_on_path) static_cast<void>(::access("/etc/hosts", F_OK));
 }
 
 // FUSE writes a file's pages out, and waits for them, whenever a descriptor of it is closed. `sync` would have the host

@@ -335,9 +335,17 @@ class FollowPlanner {
     return !watched.empty() && folder_->view && watched.contains(folder_->view.status().st_ino);
   }
 
+  // While a folder is open, an overlay gives every reader the listing that it made then, until a name comes or goes
+  // through the overlay itself. That is what is done for a watcher.
+  bool may_be_listed_stale(const Subject& it) const {
+    const auto& open = scene_.processes.open_folders;
+    return it.host && it.change.is_new_inode && !it.change.covers_below && !open.empty() && folder_->view &&
+           open.contains(folder_->view.status().st_ino);
+  }
+
   bool is_watched(const Subject& it) const {
-    return it.change.is_news &&
-           (is_watched_folder() || (it.view && scene_.processes.watched_inodes.contains(it.view->st_ino)));
+    return it.change.is_news && (is_watched_folder() || may_be_listed_stale(it) ||
+                                 (it.view && scene_.processes.watched_inodes.contains(it.view->st_ino)));
   }
 
   const FollowScene& scene_;

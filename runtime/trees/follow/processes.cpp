@@ -56,14 +56,13 @@ void add_watches(std::string_view text, ProcessFiles& files) {
   }
 }
 
-// While a folder is open, an overlay gives every reader the listing that it made then, until a name comes or goes
-// through the overlay itself. That is what is done for a watcher. A descriptor with O_PATH has no listing.
+// A descriptor with O_PATH has no listing.
 void add_open_folder(const Dir& descriptors, const std::string& name, ProcessFiles& files) {
   Status link{};
   Status file{};
   if (::fstatat(descriptors.number(), name.c_str(), &file, 0) == 0 && S_ISDIR(file.st_mode) &&
       ::fstatat(descriptors.number(), name.c_str(), &link, AT_SYMLINK_NOFOLLOW) == 0 && (link.st_mode & S_IRUSR) != 0)
-    files.watched_inodes.insert(file.st_ino);
+    files.open_folders.insert(file.st_ino);
 }
 
 void add_descriptors(const Dir& process, Survey survey, ProcessFiles& files) {

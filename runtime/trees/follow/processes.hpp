@@ -12,9 +12,11 @@ struct ProcessFiles {
   // Shared and opened for writing. Such a write raises no event, nor does one with Linux's own asynchronous calls.
   std::set<std::string> mapped;
   std::set<std::string> written;
-  // These two only for a survey of `everything`: what keeps a name in the kernel's cache, and what inotify watches.
+  // These only for a survey of `everything`: what keeps a name in the kernel's cache, what inotify watches, and the
+  // folders that are open for listing.
   std::set<std::string> in_use;
   std::set<std::uint64_t> watched_inodes;
+  std::set<std::uint64_t> open_folders;
 };
 
 enum class Survey : std::uint8_t { writers, everything };
