@@ -16,7 +16,7 @@ MIB = 1 << 20
 
 def overrun(box, script, name, limit, *, prefix=(), **manifest):
     flags = box.manifest({"budgets": {name: limit}, **manifest})
-    done = box.call(*prefix, "remand", "run", "--json", *flags, "-c", "touch early; " + script, status=124)
+    done = box.call(*prefix, "remand", "run", "--json", *flags, "-c", "echo > early; " + script, status=124)
     result = json.loads(done.stdout)
     assert (result["outcome"], result["budget"]) == ("over_budget", name)
     assert re.search(f"the limit is {limit} and the command reached [0-9].*Raise budgets.{name}", done.stderr)
