@@ -19,10 +19,10 @@ std::string target_of(const Dir& folder, const std::string& name) {
   return {text.data(), static_cast<std::size_t>(length)};
 }
 
-// The mode of such a link is that in which the file was opened.
-bool is_writable_link(const Dir& folder, const std::string& name) {
+// The mode of such a link is that in which the file was opened. Zero when it has been closed.
+mode_t open_mode_of(const Dir& folder, const std::string& name) {
   Status status{};
-  return ::fstatat(folder.number(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 && (status.st_mode & S_IWUSR) != 0;
+  return ::fstatat(folder.number(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 ? status.st_mode : 0;
 }
 
 std::string_view without_zeros(std::string_view address) {
@@ -42,7 +42,7 @@ void add_mappings(const Dir& process, Survey survey, ProcessFiles& files) {
     if (line.at(space + 4) != 's') continue;
     const std::string link = cat("map_files/", without_zeros(line.substr(0, dash)), '-',
                                  without_zeros(line.substr(dash + 1, space - dash - 1)));
-    if (is_writable_link(process, link)) files.mapped.insert(target_of(process, link));
+    if ((open_mode_of(process, link) & S_IWUSR) != 0) files.mapped.insert(target_of(process, link));
   }
 }
 
@@ -56,12 +56,8 @@ void add_watches(std::string_view text, ProcessFiles& files) {
   }
 }
 
-// A descriptor with O_PATH has no listing.
-void add_open_folder(const Dir& descriptors, const std::string& name, ProcessFiles& files) {
-  Status link{};
-  Status file{};
-  if (::fstatat(descriptors.number(), name.c_str(), &file, 0) == 0 && S_ISDIR(file.st_mode) &&
-      ::fstatat(descriptors.number(), name.c_str(), &link, AT_SYMLINK_NOFOLLOW) == 0 && (link.st_mode & S_IRUSR) != 0)
+void add_if_folder(const Dir& descriptors, const std::string& name, ProcessFiles& files) {
+  if (Status file{}; ::fstatat(descriptors.number(), name.c_str(), &file, 0) == 0 && S_ISDIR(file.st_mode))
     files.open_folders.insert(file.st_ino);
 }
 
@@ -69,12 +65,12 @@ void add_descriptors(const Dir& process, Survey survey, ProcessFiles& files) {
   const Dir descriptors = process.try_child("fd");
   for (const auto& entry : descriptors.list()) {
     const std::string target = target_of(descriptors, entry.name);
-    if (target.starts_with('/') && is_writable_link(descriptors, entry.name)) files.written.insert(target);
+    const mode_t mode = target.starts_with('/') ? open_mode_of(descriptors, entry.name) : 0;
+    if ((mode & S_IWUSR) != 0) files.written.insert(target);
     if (survey != Survey::everything) continue;
-    if (target.starts_with('/')) {
-      files.in_use.insert(target);
-      add_open_folder(descriptors, entry.name, files);
-    }
+    if (target.starts_with('/')) files.in_use.insert(target);
+    // A descriptor with O_PATH is not readable, and has no listing.
+    if ((mode & S_IRUSR) != 0) add_if_folder(descriptors, entry.name, files);
     if (target == "anon_inode:inotify") add_watches(process.read("fdinfo/" + entry.name).value_or(""), files);
   }
   if (survey == Survey::everything) files.in_use.insert(target_of(process, "cwd"));
