@@ -237,6 +237,10 @@ Census Watchdog::share_out(std::uint64_t most_threads) {
   return census;
 }
 
+void WatchedCommand::note_written(std::uint64_t total) {
+  recent_bytes += static_cast<double>(left_of(total, std::exchange(written_bytes, total)));
+}
+
 // A process's count takes in those of the children that it has waited for. A guest tells of its own.
 void Watchdog::count_writes() {
   constexpr double memory_us = 1'000'000;

@@ -62,10 +62,7 @@ struct WatchedCommand {
   // What its processes have written to files: in all, and lately.
   std::uint64_t written_bytes = 0;
   double recent_bytes = 0;
-  void note_written(std::uint64_t total) {
-    recent_bytes += static_cast<double>(total - std::min(total, written_bytes));
-    written_bytes = total;
-  }
+  void note_written(std::uint64_t total);
   // Of the whole sandbox, while the command ran.
   Usage peaks;
 };
