@@ -72,13 +72,7 @@ void adopt_recorded_files(Manifest& manifest, const SandboxRecord& record, const
 }
 
 Channel Client::connect() const {
-  Channel channel = connect_to_supervisor(folder_.dir);
-  // One that is on its way up is about to listen, and one on its way down is about to record why.
-  for (int look = 0; !channel && look < 500 && !folder_.ending().has_ended() && folder_.is_locked_by_another();
-       ++look) {
-    ::usleep(10'000);
-    channel = connect_to_supervisor(folder_.dir);
-  }
+  Channel channel = await_supervisor(folder_);
   if (!channel) fail(code::stopped, why_not_running(folder_));
   channel.while_waiting(heartbeat_);
   return channel;

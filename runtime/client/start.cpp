@@ -147,7 +147,7 @@ Started resume(StartRequest request, SandboxFolder& folder, const KeyLock& key) 
   keep_recorded_digest(record, request.manifest);
   const Strings differences = accepted_differences(request, record);
   if (differences.empty() || !record.is_live()) {
-    if (!differences.empty() && !folder.ending().has_ended() && folder.is_locked_by_another())
+    if (!differences.empty() && is_still_running(folder))
       fail(code::busy, "the task ", folder.id, " is still running, and an update would end its command");
     if (auto started = client.ask_or_lock(attachment_of(requester))) return std::move(*started);
   }

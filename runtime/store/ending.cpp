@@ -1,5 +1,7 @@
 #include "store/ending.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -77,6 +79,10 @@ std::pair<ChangeSet, Ending> read_published(const SandboxFolder& folder, const S
   fail(code::damaged, "the change set of sandbox ", folder.id, " is not the one that was sealed");
 }
 
+bool is_held_unended(const SandboxFolder& folder) {
+  return !folder.ending().has_ended() && folder.is_locked_by_another();
+}
+
 }  // namespace
 
 Json to_json(const CommandReport& report) {
@@ -151,6 +157,19 @@ SealedChanges load_steps(const SandboxFolder& folder, std::int64_t from, std::in
   const Findings findings = kept_findings(folder, set);
   return with_changes(std::move(set), record, findings, load_rules_or_hold_everything(), Scrutiny::full, true);
 }
+
+Channel await_supervisor(const SandboxFolder& folder) {
+  Channel channel = connect_to_supervisor(folder.dir);
+  // One that is on its way up is about to listen, and one on its way down is about to record why. One that was killed
+  // keeps its lock until the kernel has taken its mounts down.
+  for (int look = 0; !channel && look < 500 && is_held_unended(folder); ++look) {
+    ::usleep(10'000);
+    channel = connect_to_supervisor(folder.dir);
+  }
+  return channel;
+}
+
+bool is_still_running(const SandboxFolder& folder) { return await_supervisor(folder) || is_held_unended(folder); }
 
 void lock_sandbox(const SandboxFolder& folder) {
   for (int attempt = 0; !folder.lease; ++attempt) {

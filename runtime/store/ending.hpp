@@ -48,6 +48,10 @@ void end_interrupted(const SandboxFolder& folder);
 // The same, for any sandbox that has no supervisor to do it.
 void end_unattended(const SandboxFolder& folder, AuditLog& audit, Outcome outcome, const Inspector& inspect = {});
 
+// Empty when no supervisor listens, after a wait for one that is starting or ending.
+Channel await_supervisor(const SandboxFolder& folder);
+bool is_still_running(const SandboxFolder& folder);
+
 // Takes the sandbox's lock for a verdict, an apply or an undo, waiting a little for another command.
 // A running sandbox is paused until the folder is unlocked or closed.
 void lock_sandbox(const SandboxFolder& folder);

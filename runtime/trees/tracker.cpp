@@ -311,8 +311,10 @@ void Tracker::add_to(Waits& waits) {
   const std::uint64_t now_ms = elapsed_ms();
   const auto wake_at = [&](std::uint64_t time_ms) { waits.limit(left_of(time_ms, now_ms)); };
   now_ms < listen_from_ms_ ? wake_at(listen_from_ms_) : waits.add(watches_.fd());
-  if (!has_walked_) wake_at(setup_.walk_from_ms);
+  // Any job may have read the events that tell of these, so the descriptor would not wake this process for them.
+  if (!has_walked_ || any_host(&HostWatch::has_more_to_walk)) wake_at(setup_.walk_from_ms);
   if (!mood_.is_running || has_wished_) return;
+  if (mood_.follows && has_walked_ && !follow_due_ms_ && has_news()) wake_at(now_ms);
   const auto is_unbased = [](const TrackedLayer& layer) { return layer.host && layer.watch.has_unbased(); };
   if (std::ranges::any_of(layers_, is_unbased)) wake_at(listen_from_ms_);
   if (needs_polling()) wake_at(poll_due_ms_);
@@ -320,35 +322,40 @@ void Tracker::add_to(Waits& waits) {
   if (rest_due_ms_) wake_at(*rest_due_ms_);
 }
 
+bool Tracker::any_host(bool (HostWatch::*has)() const) const {
+  return std::ranges::any_of(layers_, [&](const TrackedLayer& layer) { return layer.host && (*layer.host.*has)(); }) ||
+         std::ranges::any_of(read_only_, [&](const ReadOnlyOverlay& overlay) { return (overlay.host.*has)(); });
+}
+
 bool Tracker::needs_polling() const {
-  return std::ranges::any_of(layers_,
-                             [](const TrackedLayer& layer) {
-                               return layer.watch.needs_polling() || (layer.host && layer.host->needs_polling());
-                             }) ||
-         std::ranges::any_of(read_only_, [](const ReadOnlyOverlay& overlay) { return overlay.host.needs_polling(); });
+  return std::ranges::any_of(layers_, [](const TrackedLayer& layer) { return layer.watch.needs_polling(); }) ||
+         any_host(&HostWatch::needs_polling);
+}
+
+// A copied layer keeps its news until a refresh.
+bool Tracker::has_news() const {
+  return std::ranges::any_of(layers_, [](const auto& layer) { return layer.site.is_overlay() && layer.has_news(); }) ||
+         std::ranges::any_of(read_only_, [](const auto& overlay) { return !overlay.host.changes.empty(); });
 }
 
 std::optional<Tracker::Wish> Tracker::work() {
   const std::uint64_t began_ms = elapsed_ms();
   if (began_ms >= listen_from_ms_ && watches_.read()) listen_from_ms_ = began_ms + batch_ms;
   const bool has_walked = began_ms >= setup_.walk_from_ms && walk_until(began_ms + slice_ms);
-  if (!has_walked && has_walked_) listen_from_ms_ = began_ms + 1;
   if (!mood_.is_running || has_wished_) return std::nullopt;
   has_wished_ = has_unfinished_moves_;
   if (has_unfinished_moves_) return Wish::follow;
 
   const bool polls = needs_polling() && began_ms >= poll_due_ms_;
-  bool has_news = std::ranges::any_of(read_only_, [](const auto& overlay) { return !overlay.host.changes.empty(); });
   for (TrackedLayer& layer : layers_) {
     if (polls || layer.watch.has_unbased() || (!layer.site.is_overlay() && layer.has_news())) layer.store_bases();
-    has_news = has_news || (layer.site.is_overlay() && layer.has_news());
     if (mood_.awaits_rest && layer.tree.reviewed && layer.watch.has_unscanned() &&
         (layer.watch.needs_polling() ? !rest_due_ms_ : layer.watch.heard_ms() > checkpointed_ms_))
       rest_due_ms_ = std::max(rest_due_ms_.value_or(0),
                               layer.watch.needs_polling() ? began_ms + 10 * rest_ms : layer.watch.heard_ms() + rest_ms);
   }
   if (history_.has_unsaved()) history_.save();
-  if (has_news && !follow_due_ms_) follow_due_ms_ = std::max(follow_from_ms_, began_ms + batch_ms);
+  if (has_news() && !follow_due_ms_) follow_due_ms_ = std::max(follow_from_ms_, began_ms + batch_ms);
   std::optional<Wish> wish;
   if (!mood_.follows || !has_walked) {
     follow_due_ms_.reset();

@@ -91,7 +91,9 @@ class Tracker {
   bool walk_until(std::uint64_t deadline_ms);
   void journal_rewind(TrackedLayer& layer, Tree& way, std::int64_t built_ns, bool is_busy, HistoryEvent& event);
   bool has_unscanned() const;
+  bool any_host(bool (HostWatch::*has)() const) const;
   bool needs_polling() const;
+  bool has_news() const;
 
   Setup setup_;
   Checkpoints history_;

@@ -124,6 +124,22 @@ def test_a_watcher_inside_hears_what_one_outside_does(box, live, edit, event):
     assert live.sh(LIST) == box.host(LIST) and live.changes() == {}
 
 
+@pytest.mark.parametrize("delay_ms", [0, 8])
+def test_a_watcher_hears_of_folders_that_take_several_turns_to_walk(box, live, delay_ms):
+    box.host(TREE)
+    supervisor = live.start()["supervisor"]
+    heard = watch(live, "d")
+    [tracker] = box.host(f"pgrep -P {supervisor} -x remand-tracker").split()
+    slowed = ["-o", "/dev/null", "-e", "inject=inotify_add_watch:delay_exit=20000"]
+    with box.spawn("strace", "-p", tracker, *slowed) as tracer:
+        try:
+            assert b"attached" in tracer.stderr.readline()
+            box.host(f"mkdir d/new; sleep {delay_ms / 1000}; mkdir -p d/new/a/b/c; echo new > d/new/a/b/c/f")
+            wait_until(lambda: "create d/new" in heard())
+        finally:
+            tracer.terminate()
+
+
 @pytest.mark.parametrize("removal", ["rm -r d/e", "mv d/e ../away"])
 def test_node_hears_of_a_file_and_a_folder_that_it_watches_by_themselves(box, live, removal):
     box.host(TREE)

@@ -88,6 +88,21 @@ def test_ls_and_discard(box):
     assert box.json("diff", pending, status=125)["error"]["code"] == "not_found"
 
 
+def test_discard_refuses_a_running_task_and_waits_for_one_that_is_dying(box):
+    with box.spawn("remand", "run", "-c", "echo ready; sleep 300") as task:
+        task.stdout.readline()
+        [row] = box.json("ls")
+        refusal = box.remand("discard", row["id"], status=None)
+        task.kill()
+    assert refusal.returncode == 125 and "still running" in refusal.stderr
+    # A killed supervisor has the lock for as long as the kernel takes to remove its mounts.
+    [folder] = box.state.glob(f"**/sandboxes/{row['id']}")
+    with box.spawn("flock", folder, "sh", "-c", "echo held; sleep 1") as holder:
+        holder.stdout.readline()
+        box.remand("discard", row["id"])
+    assert box.json("ls") == []
+
+
 def test_owners_do_not_see_each_other(box):
     sandbox = box.task("touch a", "--owner", "one")["id"]
     assert kinds(box.json("diff", sandbox, "--owner", "one")) == {"a": "added"}

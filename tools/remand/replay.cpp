@@ -92,7 +92,7 @@ Replay replay_live(StartRequest request, const std::vector<RecordedCommand>& com
 int run_replay(const Arguments& arguments) {
   const SandboxFolder original = open_store().find(selector_from(arguments));
   const SandboxRecord record = original.record();
-  if (!record.is_live() && !original.ending().has_ended() && original.is_locked_by_another())
+  if (!record.is_live() && is_still_running(original))
     fail(code::busy, "the task ", original.id, " is still running");
   const ChangeSet recorded = load_change_set(original);
   const ExitStatus exit = original.ending().exit;

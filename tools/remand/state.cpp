@@ -138,7 +138,7 @@ bool discard(const Store& store, const SandboxFolder& folder, const std::functio
   std::optional<KeyLock> key;
   if (record && record->key) key.emplace(store, *record->key, record->owner);
   if (!is_wanted()) return false;
-  if (record && !key && folder.is_locked_by_another() && !folder.ending().has_ended())
+  if (record && !key && is_still_running(folder))
     fail(code::busy, "the task ", folder.id, " is still running; `remand stop ", folder.id, "` ends it");
   try {
     if (key || !record) Client(folder).stop({StopReason::discard});

@@ -44,6 +44,7 @@ class HostWatch {
   // Events tell of all that happens from now on.
   bool is_complete() const { return has_watches_ && !needs_walk_ && !is_walking_; }
   bool needs_polling() const { return !has_watches_; }
+  bool has_more_to_walk() const { return needs_walk_ || !waiting_.empty(); }
   // Walks until that time at most. True when all is done.
   bool walk_until(std::uint64_t deadline_ms);
   // Brings `changes` up to now, and returns a time before which the host changed nothing else.

@@ -105,6 +105,8 @@ class Program:
             except OSError as error:
                 raise self._cannot_run(error) from error
             stack.enter_context(process)
+            # After a KeyboardInterrupt, Popen itself does not wait.
+            stack.callback(process.wait)
             stack.callback(process.kill)
             yield process
 
