@@ -11,7 +11,13 @@ namespace {
 
 bool name_matches(std::string_view pattern, std::string_view name) {
   if (pattern == name) return true;
-  return has_wildcard(pattern) && ::fnmatch(std::string(pattern).c_str(), std::string(name).c_str(), 0) == 0;
+  if (!has_wildcard(pattern)) return false;
+  // Most names differ at an end, which is told without the copies that fnmatch needs.
+  const auto is_plain = [](char letter) { return std::string_view("*?[]\\").find(letter) == std::string_view::npos; };
+  if ((is_plain(pattern.front()) && !name.starts_with(pattern.front())) ||
+      (is_plain(pattern.back()) && !name.ends_with(pattern.back())))
+    return false;
+  return ::fnmatch(std::string(pattern).c_str(), std::string(name).c_str(), 0) == 0;
 }
 
 }  // namespace
@@ -76,6 +82,7 @@ bool in_tree_order(std::string_view first, std::string_view second) {
 }
 
 bool glob_matches(std::string_view pattern, std::string_view path) {
+  if (!contains(pattern, "/") && !contains(path, "/")) return name_matches(pattern, path);
   const auto wanted = split(pattern, '/');
   const auto names = split(path, '/');
   // Only the latest `**` is ever revisited, which keeps a hostile path from costing exponential time.

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
 #include <map>
 #include <set>
@@ -37,10 +38,11 @@ class LivePathFinder {
     for (const std::string& pattern : rule.paths.spellings()) {
       std::size_t looks_left = most_looks;
       if (!has_wildcard(pattern)) {
-        follow(rule, pattern, looks_left);
+        if (may_exist(pattern)) follow(rule, pattern, looks_left);
         continue;
       }
       const std::string folder(parent_of(pattern));
+      if (!may_exist(folder)) continue;
       const Resolution to = view_.resolve(root_, "", folder, Side::now);
       if (to.leaves_root) continue;
       // With a wildcard in the last name, the folder stands in for what it holds.
@@ -85,6 +87,23 @@ class LivePathFinder {
     const auto [known, is_new] = listings_.try_emplace(folder);
     if (is_new) known->second = view_.host(root_).try_child(folder).list(most_looks);
     return known->second;
+  }
+
+  // Nearly all names of the rules are absent, which one listing tells. A filesystem may ignore case, and may take
+  // other letters for those of ASCII.
+  bool may_exist(std::string_view path) {
+    if (!top_names_) {
+      top_names_.emplace();
+      for (const DirEntry& entry : list("")) top_names_->insert(lowercase(entry.name));
+      if (list("").size() == most_looks || !std::ranges::all_of(*top_names_, is_ascii)) top_names_->clear();
+    }
+    const std::string_view first = path.substr(0, path.find('/'));
+    return top_names_->empty() || !is_plain_relative(first) || !is_ascii(first) ||
+           top_names_->contains(lowercase(first));
+  }
+
+  static bool is_ascii(std::string_view name) {
+    return std::ranges::all_of(name, [](unsigned char byte) { return byte < 0x80; });
   }
 
   void add_alias(const Rule& rule, const std::string& name, const std::string& path) {
@@ -231,6 +250,8 @@ class LivePathFinder {
   std::string home_ = environment_value("HOME").value_or("");
   std::size_t includes_ = 0;
   std::map<std::string, std::vector<DirEntry>> listings_;
+  // In lower case. Empty when the listing settles nothing.
+  std::optional<std::set<std::string>> top_names_;
   std::set<std::pair<const Rule*, std::string>> followed_;
 };
 

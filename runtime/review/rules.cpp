@@ -89,7 +89,10 @@ void read_document_into(std::string_view text, std::string_view name, Origin ori
   const auto stated = document.find("version");
   const std::int64_t version = stated ? stated->integer(1, rules_format_version) : 1;
   document.allow_keys({"version", "rules", "fold", "packages", "git_config"});
-  for (const auto& rule : document.list("rules")) rules.rules.push_back(read_rule(rule, version, origin));
+  const std::vector<Field> listed = document.list("rules");
+  // A rule is large, so growing the list would cost as much as reading it. The manifest may add one.
+  rules.rules.reserve(rules.rules.size() + listed.size() + 1);
+  for (const Field& rule : listed) rules.rules.push_back(read_rule(rule, version, origin));
   read_paths(document, "fold", version, rules.folded);
   read_texts(document, "packages", rules.package_folders);
   if (const auto config = document.find("git_config")) {

@@ -7,7 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 from fixtures import fill, live, remand
-from timing import Contender, race
+from timing import Contender, race, report, sample
 
 
 def proportional_kib(pid: int) -> int:
@@ -56,15 +56,20 @@ def run(scratch: Path) -> None:
 
     with live(large, "k"):
         step = "remand exec k -c 'date +%N >> d7/f3500.txt' && remand checkpoint k"
-        contenders = [
-            Contender("cp -a", ["sh", "-c", 'cp -a "$0" "$(mktemp -d "$0"XXX)"', str(large)], os.sync),
-            Contender("the command and a named checkpoint", ["sh", "-c", step], os.sync),
-        ]
-        race("A small change in 200,000 files", contenders, rounds=3)
+        checkpoint = Contender("the command and a named checkpoint", ["sh", "-c", step], os.sync)
+        copy = Contender("cp -a", ["sh", "-c", 'cp -a "$0" "$(mktemp -d "$0"XXX)"', str(large)], os.sync)
+        # They do not take turns: a named checkpoint waits for the disk, which is busy for long after such a copy.
+        sample([checkpoint], rounds=30, warm_up=1)
+        sample([copy], rounds=1)
+        report("A small change in 200,000 files", [copy, checkpoint])
 
     count = 500
     with live(empty, *map(str, range(count))) as supervisors:
         for key in range(count):
             remand("exec", str(key), "--", "true")
-        each_mib = sum(map(proportional_kib, supervisors)) / count / 1024
-        print(f"\n{count} idle sandboxes: at most {each_mib:.2f} MiB each (proportional set size)")
+        print()
+        # A sandbox keeps its tracker for some seconds after a command.
+        for pause_s in (0, 20):
+            time.sleep(pause_s)
+            each_mib = sum(map(proportional_kib, supervisors)) / count / 1024
+            print(f"{count} sandboxes, idle for {pause_s} s: at most {each_mib:.2f} MiB each (proportional set size)")

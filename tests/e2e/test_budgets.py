@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from harness import kinds
+from harness import PATIENCE, kinds
 from tiers import by_tier
 
 pytestmark = pytest.mark.boundary
@@ -12,6 +12,8 @@ ON_CGROUP = os.environ.get("REMAND_CGROUP", "none") != "none"
 # Long enough for any budget to strike first. A hog that nothing stops ends by itself, and fails its test.
 HOLD = 30_000
 MIB = 1 << 20
+# Under an emulator, starting a shell can take a second of CPU time, and the watchdog looks up to a second apart.
+SLOWNESS = 1 if PATIENCE <= 60 else 4
 
 
 def overrun(box, script, name, limit, *, prefix=(), **manifest):
@@ -86,9 +88,9 @@ def test_processes_up_to_the_limit(box):
 
 @pytest.mark.parametrize("script", ["spin 20000", "spin-children 4000 5 waited", "spin-children 4000 5 ignored"])
 def test_cpu_time(box, script):
-    result = overrun(box, "probe " + script, "cpu_time", "1s")
+    result = overrun(box, "probe " + script, "cpu_time", f"{SLOWNESS}s")
     assert result["enforcement"]["cpu_time"] == ("cgroup" if ON_CGROUP else "watchdog")
-    assert result["usage"]["cpu_ms"] >= 1000
+    assert result["usage"]["cpu_ms"] >= SLOWNESS * 1000
 
 
 def test_cpu_time_counts_work_and_not_waiting(box):
@@ -97,7 +99,7 @@ def test_cpu_time_counts_work_and_not_waiting(box):
 
 
 def test_cpus_holds_the_workload_to_its_share(box):
-    result = within(box, "probe spin 500", cpus=0.25)
+    result = within(box, f"probe spin {500 if ON_CGROUP else 500 * SLOWNESS**2}", cpus=0.25)
     assert result["enforcement"]["cpus"] == ("cgroup" if ON_CGROUP else "watchdog")
     # A busy machine only makes the share smaller.
     assert result["usage"]["cpu_ms"] / result["usage"]["wall_ms"] < 0.35, result["usage"]
@@ -188,4 +190,4 @@ def test_budgets_hold_for_root(box, prefix):
     overrun(box, f"probe children 200 0 0 {HOLD}", "processes", 20, prefix=prefix)
     overrun(box, f"probe memory memfd 80 {HOLD}", "memory", "48MiB", prefix=prefix)
     overrun(box, f"probe fill hog 6 {HOLD} unlinked", "disk", "3MiB", prefix=prefix)
-    overrun(box, "probe spin 20000", "cpu_time", "500ms", prefix=prefix)
+    overrun(box, "probe spin 20000", "cpu_time", f"{SLOWNESS}s", prefix=prefix)

@@ -33,7 +33,9 @@ def test_a_work_trees_own_settings_count(repo):
         (".claude/notes.md", "../tools/check", None),
     ],
 )
-def test_what_a_symlink_among_held_files_leads_to_is_held(repo, link, destination, rule):
+@pytest.mark.parametrize("neighbour", ["plain", "café"])
+def test_what_a_symlink_among_held_files_leads_to_is_held(repo, link, destination, rule, neighbour):
+    repo.write(neighbour)
     (repo.workspace / link).parent.mkdir(parents=True, exist_ok=True)
     (repo.workspace / link).symlink_to(destination)
     assert holds(repo.task("echo run >> tools/check; echo b > a")) == ({"tools/check": {rule}} if rule else {})
