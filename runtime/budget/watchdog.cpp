@@ -153,7 +153,7 @@ void Watchdog::check_at_end(WatchedCommand& watched, bool has_succeeded) {
   const auto explains_it = [&](const WatchedCommand* other) {
     return other != &watched && other->recent_bytes > static_cast<double>(disk_.growth()) / 2;
   };
-  if (too_much && std::any_of(commands_.begin(), commands_.end(), explains_it)) {
+  if (watched.can_only_shrink || (too_much && std::any_of(commands_.begin(), commands_.end(), explains_it))) {
     watched.recent_bytes = 0;
     return blame(too_much);
   }
@@ -182,7 +182,8 @@ void Watchdog::blame(const std::optional<Overrun>& overrun) {
   for (WatchedCommand* watched : commands_) {
     const bool is_larger = culprit == nullptr || (is_parked ? watched->active_ms >= culprit->active_ms
                                                             : share_of(watched) >= share_of(culprit));
-    if (!watched->killed_ms && is_larger) culprit = watched;
+    const bool is_spared = watched->killed_ms || (overrun->budget == "disk" && watched->can_only_shrink);
+    if (!is_spared && is_larger) culprit = watched;
   }
   if (culprit != nullptr) culprit->overrun = overrun;
 }

@@ -49,6 +49,8 @@ struct WatchedCommand {
   const CommandCgroup* cgroup = nullptr;
   // When the supervisor killed it.
   std::optional<std::uint64_t> killed_ms;
+  // It only reads or removes files, and may be what makes room on a full disk.
+  bool can_only_shrink = false;
   // The watchdog's verdict.
   std::optional<Overrun> overrun;
 

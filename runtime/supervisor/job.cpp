@@ -69,8 +69,8 @@ void Job::launch(CommandSpec spec, const std::array<FdView, 3>& streams, int ter
                  std::optional<CommandNumber> number, const Json& notes) {
   const Plan& plan = sandbox_.blueprint().plan;
   const bool is_disk_full = watchdog_.is_disk_full();
-  const bool can_only_shrink = spec.is_file_operation && contains({"rm", "read", "ls", "stat"}, spec.argv.at(0));
-  if (is_disk_full && watchdog_.is_disk_exhausted() && !can_only_shrink)
+  watched_.can_only_shrink = spec.is_file_operation && contains({"rm", "read", "ls", "stat"}, spec.argv.at(0));
+  if (is_disk_full && watchdog_.is_disk_exhausted() && !watched_.can_only_shrink)
     fail(code::setup_failed, "the sandbox is over its disk budget, and its commands have gone on adding to it. ",
          "Make room with `remand rewind` or `remand fs rm`");
   result_.found_disk_full = is_disk_full;

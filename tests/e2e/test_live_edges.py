@@ -188,7 +188,10 @@ def test_a_sandbox_over_its_disk_budget_does_not_grow_with_each_command(live):
         live.remand("exec", "-c", f"mkdir {n}; cd {n}; touch $(seq 600)", status=None).returncode for n in range(6)
     ]
     assert statuses == [124] * 4 + [125] * 2
-    live.remand("fs rm", "-r", "big", *"0123")
+    # Each of these ends with the sandbox still over its budget.
+    assert live.remand("fs ls", "0").stdout
+    live.remand("fs rm", "-r", *"0123")
+    live.remand("fs rm", "big")
     assert live.sh("echo room > more; cat more") == "room\n"
 
 
