@@ -114,7 +114,7 @@ void Tunnel::read_channel(ChannelId id, Channel& channel) {
                       : options.lends_first_page ? lend_page(channel)
                                                  : ::read(number, buffer_.data(), 64 * kibibyte);
   if (got > 0) return send_data(id, {buffer_.data(), static_cast<std::size_t>(got)});
-  const bool is_reset = got < 0 && errno == ECONNRESET;
+  const bool is_reset = got < 0 ? errno == ECONNRESET : channel.write_met_reset;
   // On a packet socket, that error comes ahead of the peer's last words.
   if ((got < 0 && would_wait()) || (is_reset && options.has_packets)) return;
   channel.options.reads = false;
@@ -141,6 +141,7 @@ void Tunnel::write_channel(ChannelId id, Channel& channel) {
     const ssize_t took = channel.options.has_packets ? ::send(number, bytes.data(), bytes.size(), MSG_DONTWAIT)
                                                      : ::write(number, bytes.data(), bytes.size());
     if (took < 0 && would_wait()) break;
+    channel.write_met_reset = took < 0 && errno == ECONNRESET && !channel.options.has_packets;
     if (took <= 0) return stop_writing(id, channel);
     written += took;
     channel.pending_bytes -= took;

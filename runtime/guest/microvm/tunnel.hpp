@@ -59,6 +59,8 @@ class Tunnel {
     std::size_t lent = 0;
     bool ends_after_pending = false;
     bool is_reset = false;
+    // The kernel tells of a reset once. If a write has met it, the reads that follow find a clean end.
+    bool write_met_reset = false;
   };
 
   Channel* find(ChannelId id);

@@ -1,5 +1,11 @@
 #include "guest/microvm/tunnel.hpp"
 
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+
+#include "base/system/process.hpp"
+#include "base/system/sockets.hpp"
 #include "catch.hpp"
 #include "guest/guest.hpp"
 
@@ -21,6 +27,25 @@ struct PlayedTunnel {
   Tunnel tunnel{make_packet_pair(line), [](const Frame&) {}};
 };
 
+// Its peer has sent a word and then reset it. This moves the process into a network of its own.
+Fd reset_connection() {
+  if (::unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) fail_errno("cannot make a network");
+  Fd client(::socket(AF_INET, SOCK_STREAM, 0));
+  ifreq loopback{};
+  std::memcpy(loopback.ifr_name, "lo", 2);
+  loopback.ifr_flags = IFF_UP;
+  ::ioctl(client.number(), SIOCSIFFLAGS, &loopback);
+  const Fd listener = listen_at(make_socket(AF_INET, SOCK_STREAM), {loopback_v4, 8000});
+  SocketAddress address = SocketAddress::of({loopback_v4, 8000});
+  if (::connect(client.number(), address.get(), address.size) != 0 || !is_readable(listener, 60'000))
+    fail_errno("cannot connect");
+  const Fd peer(::accept(listener.number(), nullptr, nullptr));
+  write_all(peer, "word", "a word");
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  ::setsockopt(peer.number(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  return client;
+}
+
 }  // namespace
 
 TEST_CASE("a guest cannot make the host keep more than a window for a reader that stalls") {
@@ -38,4 +63,24 @@ TEST_CASE("a frame of an impossible size ends the tunnel") {
   CHECK_THROWS_WITH(PlayedTunnel().play(FrameKind::data, "", largest_frame + 1),
                     "the microVM sent a frame that is too long");
   CHECK_THROWS_WITH(PlayedTunnel().play(FrameKind::credit, "abc", 3), "the microVM sent a frame that is too short");
+}
+
+TEST_CASE("a reset is passed on as one, also when a write has met it first") {
+  const std::string ending = run_in_child([] {
+    Fd line;
+    Tunnel tunnel{make_packet_pair(line), [](const Frame&) {}};
+    // It is not read until the frame has come, and so until that has been written.
+    tunnel.open(6, reset_connection(), {.awaits_peer = true});
+    write_all(line, cat(raw_bytes(FrameHeader{6, 1, FrameKind::data}), 'x'), "a frame");
+    while (tunnel.is_open(6)) tunnel.wait({}, 60'000);
+    tunnel.wait({}, 0);
+    std::string frames(4096, '\0');
+    FrameHeader last;
+    while (is_readable(line)) {
+      const ssize_t length = ::read(line.number(), frames.data(), frames.size());
+      std::memcpy(&last, &frames.at(length - sizeof last), sizeof last);
+    }
+    return std::string(last.kind == FrameKind::reset ? "reset" : "clean");
+  });
+  CHECK(ending == "reset");
 }
