@@ -132,6 +132,16 @@ class NameServer:
                 self.socket.sendto(query[:2] + header + query[12 : at + 5] + answer, asker)
 
 
+def read_head(connection):
+    """A request's head, less the empty line that ends it."""
+    head, stream = b"", connection.makefile("rb", 0)
+    while (line := stream.readline()) != b"\r\n":
+        if not line:
+            raise ConnectionAbortedError
+        head += line
+    return head
+
+
 def echo(connection):
     while data := connection.recv(65536):
         connection.sendall(data)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from harness import wait_until
 from lab import denied, gateway_of
-from servers import NameServer, Site, echo, wait_for
+from servers import NameServer, Site, echo, read_head, wait_for
 from tiers import by_tier
 
 pytest_plugins = ["network_fixtures"]
@@ -224,7 +224,7 @@ def test_a_name_that_differs_from_the_granted_one_is_refused(lab, site):
         curl -s {front} https://other.test/ || echo refused
         curl -s -w '%{{http_code}}\\n' -o /dev/null http://api.test/second --next -s -H 'Host: other.test' api.test
         bash -c 'exec 3<>/dev/tcp/api.test/80; printf g >&3; sleep 0.1
-                 printf "et / HTTP/1.1\\r\\nHost: other.test\\r\\n\\r\\n" >&3; cat <&3' || echo cut
+                 printf "et / HTTP/1.1\\r\\nHost: other.test\\r\\n\\r\\n" >&3 && cat <&3' || echo cut
         """,
         manifest=manifest,
     )
@@ -282,7 +282,7 @@ open("sent", "w").write(str(sent))
 
 def test_an_error_page_of_the_proxy_does_not_show_its_password(lab):
     def proxy(client):
-        head = b"".join(iter(client.makefile("rb", 0).readline, b"\r\n"))
+        head = read_head(client)
         page = head + urllib.parse.quote(head, safe="").encode()
         client.sendall(b"HTTP/1.1 503 Unavailable\r\nContent-Length: %d\r\n\r\n%s" % (len(page), page))
 
@@ -295,7 +295,7 @@ def test_traffic_chains_through_the_callers_proxy(lab, site):
     heads = []
 
     def proxy(client):
-        heads.append(b"".join(iter(client.makefile("rb", 0).readline, b"\r\n")).decode())
+        heads.append(read_head(client).decode())
         if not heads[-1].startswith("CONNECT"):
             return client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nplain")
         client.sendall(b"HTTP/1.1 200 Connected\r\n\r\n")

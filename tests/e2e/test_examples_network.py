@@ -8,7 +8,7 @@ import pytest
 import tutorial
 from examples import CLAIMED, ROOT, claims, replaced
 from harness import write
-from servers import echo
+from servers import echo, read_head
 
 pytest_plugins = ["network_fixtures"]
 
@@ -32,9 +32,9 @@ def outside(lab, site):
             sink.sendall(data)
 
     def proxy(client):
-        head = list(iter(client.makefile("rb", 0).readline, b"\r\n"))
+        head = read_head(client)
         with lock:
-            server = lab.connect(ports[head[0].split()[1].split(b":")[1]])
+            server = lab.connect(ports[head.split()[1].split(b":")[1]])
         client.sendall(b"HTTP/1.1 200 Connected\r\n\r\n")
         threading.Thread(target=copy, args=[server, client], daemon=True).start()
         copy(client, server)
