@@ -37,6 +37,7 @@ NOT_ON_A_GUEST = {
     """,
     "a watcher inside does not hear of the host's changes": """
         test_a_watcher_inside_hears test_node_hears_of_a_file test_a_watched_folder_that_the_host_renames
+        test_a_watcher_hears_of_folders
     """,
     "no cgroup is used": "test_a_cgroup_that_is_named_and_unusable",
     "a refused system call is not explained": "test_a_refused_system_call test_a_guard_that_fails_a_call",
