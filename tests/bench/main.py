@@ -25,7 +25,8 @@ def main(names: list[str]) -> None:
             importlib.import_module(f"bench_{name}").run(scratch)
         finally:
             os.chdir(stage)
-            subprocess.run(["chmod", "-R", "u+rwx", scratch], check=True)
+            # The last task's layers may still be vanishing, which chmod takes for a failure.
+            subprocess.run(["chmod", "-fR", "u+rwx", scratch], check=False)
             subprocess.run(["rm", "-rf", scratch], check=True)
 
 
