@@ -133,7 +133,20 @@ void Watchdog::check(std::uint64_t own_processes) {
   due_ms_ = elapsed_ms() + next_interval_ms(own_cpu_us() - began_us);
 }
 
+// Nothing was written, so no count points at a culprit. Among several commands, it is the one that now fails.
+void Watchdog::note_refusal(const std::optional<Overrun>& overrun) {
+  if (!overrun || commands_.size() == 1) return blame(overrun);
+  refusal_ = overrun;
+  refused_ms_ = elapsed_ms();
+}
+
 void Watchdog::check_at_end(WatchedCommand& watched, bool has_succeeded) {
+  constexpr std::uint64_t time_to_fail_ms = 5000;
+  if (refusal_ && !has_succeeded && !watched.killed_ms && watched.admitted_ms <= refused_ms_ &&
+      elapsed_ms() - refused_ms_ < time_to_fail_ms) {
+    watched.overrun = std::exchange(refusal_, std::nullopt);
+    return;
+  }
   // What a reaper's quick success leaves behind is seen at the next look. A task gets no next look.
   const bool is_trifle = has_succeeded && (watched.ancestor != 1 || are_wide(limits_)) &&
                          elapsed_ms() - watched.admitted_ms < first_interval_ms(limits_, boot_cpu_us_);

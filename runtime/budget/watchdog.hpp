@@ -90,8 +90,8 @@ class Watchdog {
   // A command that starts now may delete files, and must write none.
   bool is_disk_full() { return disk_.is_full(); }
   bool is_disk_exhausted() const { return disk_.is_exhausted(); }
-  // For an overrun whose command is not known.
-  void blame(const std::optional<Overrun>& overrun);
+  // A guest kernel has been refused a preallocation, and does not say for which command.
+  void note_refusal(const std::optional<Overrun>& overrun);
   // The workload is stopped by the throttle, and not by a person.
   bool has_stopped_workload() const { return throttle_ && throttle_->is_stopped(); }
   Usage usage(const WatchedCommand& watched) const;
@@ -106,6 +106,8 @@ class Watchdog {
   };
 
   TemporarySpace temporary_space() const;
+  // For an overrun whose command is not known.
+  void blame(const std::optional<Overrun>& overrun);
   std::optional<Overrun> inspect(bool is_final = false);
   std::optional<Overrun> read_cgroup();
   std::optional<Overrun> count_processes();
@@ -145,6 +147,9 @@ class Watchdog {
   std::uint64_t boot_cpu_us_ = 0;
   std::uint64_t boot_memory_bytes_ = 0;
   std::uint64_t guest_memory_bytes_ = 0;
+  // The last refusal that no command has been blamed for.
+  std::optional<Overrun> refusal_;
+  std::uint64_t refused_ms_ = 0;
 };
 
 }  // namespace remand

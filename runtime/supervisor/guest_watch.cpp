@@ -28,7 +28,7 @@ void GuestWatch::add_to(Waits& waits) {
   waits.add(guest.kernel().execs());
   waits.add(interceptor_.listener(), [this, has_died](short events) {
     if ((events & POLLIN) == 0) throw has_died();
-    watchdog_.blame(interceptor_.serve_guest_kernel());
+    watchdog_.note_refusal(interceptor_.serve_guest_kernel());
   });
   // The jail's own init has only repairs to report.
   waits.add(sandbox_.jail().channel_of_init(), [this, has_died](short) {

@@ -342,6 +342,15 @@ def test_a_hog_is_ended_and_the_guest_goes_on(box, live):
     assert live.remand("output", sleeper, "--wait").stdout == "alive\n"
 
 
+def test_a_refused_preallocation_does_not_end_another_command_that_writes(live):
+    live.start(*GVISOR, manifest={"budgets": {"disk": "16MiB"}})
+    writer = live.background("while [ ! -e done ]; do head -c 64K /dev/zero > small; sleep .05; done; echo alive")
+    live.sh("until [ -e small ]; do sleep .05; done; sleep 1")
+    assert live.run("fallocate -l 64MiB large", status=124)["budget"] == "disk"
+    live.sh("fallocate -l 1MiB large; touch done")
+    assert live.remand("output", writer, "--wait").stdout == "alive\n"
+
+
 def test_a_timeout_or_a_lost_caller_leaves_no_process_in_the_guest(live):
     live.start(*GVISOR)
     script = "trap '' TERM; setsid sleep 300 & echo ready; sleep 300"
