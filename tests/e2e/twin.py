@@ -103,6 +103,9 @@ class Twin:
             return
         if self.mode == "task":
             self.apply()
+        if name == "sneak":
+            # Within the second of the file's last change, git inside can miss it: see "Limits" in docs/git.md.
+            time.sleep(1.02 - time.time() % 1)
         if name == "line":
             self.lines.setdefault(arguments[0], set()).add(arguments[1])
         for path in self.lines.keys() | set(map(str, arguments)) if name != "line" else []:
