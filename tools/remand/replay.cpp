@@ -92,8 +92,7 @@ Replay replay_live(StartRequest request, const std::vector<RecordedCommand>& com
 int run_replay(const Arguments& arguments) {
   const SandboxFolder original = open_store().find(selector_from(arguments));
   const SandboxRecord record = original.record();
-  if (!record.is_live() && is_still_running(original))
-    fail(code::busy, "the task ", original.id, " is still running");
+  if (!record.is_live() && is_still_running(original)) fail(code::busy, "the task ", original.id, " is still running");
   const ChangeSet recorded = load_change_set(original);
   const ExitStatus exit = original.ending().exit;
   StartRequest request = start_request_from(arguments, record);
